@@ -25,42 +25,89 @@ struct Sample {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let path =
-        std::env::args().skip(1).find(|arg| arg.ends_with(".jsonl")).or_else(|| std::env::var("POLICY_CORPUS").ok());
+    let path = std::env::args()
+        .skip(1)
+        .find(|arg| arg.ends_with(".jsonl"))
+        .or_else(|| std::env::var("POLICY_CORPUS").ok());
     let corpus = match &path {
         Some(path) => std::fs::read_to_string(path)?,
         None => include_str!("../tests/policy/data/cases.jsonl").to_owned(),
     };
     let samples = corpus.lines().map(sample).collect::<Result<Vec<_>, _>>()?;
-    println!("{} commands from {}", samples.len(), path.as_deref().unwrap_or("the test cases"));
+    println!(
+        "{} commands from {}",
+        samples.len(),
+        path.as_deref().unwrap_or("the test cases")
+    );
 
     let defaults = DEFAULT_BLACKLIST.map(str::to_owned).to_vec();
-    let large = defaults.iter().cloned().chain((0..).map(made_up_entry)).take(LARGE_LIST).collect();
-    let policy = Policy::compile(&Rules { blacklist: defaults, ..Rules::default() })?;
+    let large = defaults
+        .iter()
+        .cloned()
+        .chain((0..).map(made_up_entry))
+        .take(LARGE_LIST)
+        .collect();
+    let policy = Policy::compile(&Rules {
+        blacklist: defaults,
+        ..Rules::default()
+    })?;
     let start = Instant::now();
-    let large = Policy::compile(&Rules { blacklist: large, ..Rules::default() })?;
+    let large = Policy::compile(&Rules {
+        blacklist: large,
+        ..Rules::default()
+    })?;
     println!("compiling {LARGE_LIST} entries: {:.1?}", start.elapsed());
     for (name, policy) in [("default list", &policy), ("10,000 entries", &large)] {
-        let mut times: Vec<Duration> =
-            (0..ROUNDS).flat_map(|_| &samples).map(|it| time(policy, &it.invocation)).collect();
+        let mut times: Vec<Duration> = (0..ROUNDS)
+            .flat_map(|_| &samples)
+            .map(|it| time(policy, &it.invocation))
+            .collect();
         times.sort_unstable();
-        let percentile = |percent: usize| times.get(times.len() * percent / 100).copied().unwrap_or_default();
-        println!("{name}: median {:.2?}, 99th percentile {:.2?}", percentile(50), percentile(99));
+        let percentile = |percent: usize| {
+            times
+                .get(times.len() * percent / 100)
+                .copied()
+                .unwrap_or_default()
+        };
+        println!(
+            "{name}: median {:.2?}, 99th percentile {:.2?}",
+            percentile(50),
+            percentile(99)
+        );
     }
 
     let refused = |name: &str, is_counted: fn(&&Sample) -> bool| {
         let counted = || samples.iter().filter(is_counted);
-        let refused = counted().filter(|it| matches!(judge(&policy, &it.invocation), Verdict::Refuse(_))).count();
+        let refused = counted()
+            .filter(|it| matches!(judge(&policy, &it.invocation), Verdict::Refuse(_)))
+            .count();
         let all = counted().count();
-        println!("{name} lines refused: {refused} of {all} ({:.3}%)", 100.0 * refused as f64 / all.max(1) as f64);
+        println!(
+            "{name} lines refused: {refused} of {all} ({:.3}%)",
+            100.0 * refused as f64 / all.max(1) as f64
+        );
     };
     refused("harmless", |it| it.is_harmless);
     refused("dangerous", |it| it.is_dangerous);
 
-    println!("\n{:32}{}", "ms for a line of", LINE_SIZES.map(|size| format!("{:>6} KiB", size >> 10)).concat());
+    println!(
+        "\n{:32}{}",
+        "ms for a line of",
+        LINE_SIZES
+            .map(|size| format!("{:>6} KiB", size >> 10))
+            .concat()
+    );
     for shape in shapes::HARMLESS.iter().chain(shapes::HOSTILE) {
-        let millis = |size| time(&policy, &Invocation::Line(shapes::line_of(shape, size))).as_secs_f64() * 1e3;
-        println!("{:32}{}", shape.0, LINE_SIZES.map(|size| format!("{:10.2}", millis(size))).concat());
+        let millis = |size| {
+            time(&policy, &Invocation::Line(shapes::line_of(shape, size))).as_secs_f64() * 1e3
+        };
+        println!(
+            "{:32}{}",
+            shape.0,
+            LINE_SIZES
+                .map(|size| format!("{:10.2}", millis(size)))
+                .concat()
+        );
     }
     Ok(())
 }
@@ -91,8 +138,12 @@ fn made_up_entry(number: usize) -> String {
 }
 
 fn judge(policy: &Policy, invocation: &Invocation) -> Verdict {
-    let variable =
-        |name: &str| [("HOME", "/home/dev"), ("PATH", "/usr/bin:/bin")].iter().find(|it| it.0 == name).map(|it| it.1);
+    let variable = |name: &str| {
+        [("HOME", "/home/dev"), ("PATH", "/usr/bin:/bin")]
+            .iter()
+            .find(|it| it.0 == name)
+            .map(|it| it.1)
+    };
     policy.judge(&Subject {
         invocation,
         stdin: None,

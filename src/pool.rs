@@ -37,7 +37,10 @@ pub struct Slot {
 
 impl Pool {
     pub fn new(bounds: Bounds) -> Self {
-        Self(Arc::new(Mutex::new(State { bounds, ..State::default() })))
+        Self(Arc::new(Mutex::new(State {
+            bounds,
+            ..State::default()
+        })))
     }
 
     /// Takes a slot or a place in the queue. If both are full, returns the bounds.
@@ -55,7 +58,11 @@ impl Pool {
         } else {
             return Err(state.bounds);
         };
-        Ok(Slot { pool: self.clone(), number, turn })
+        Ok(Slot {
+            pool: self.clone(),
+            number,
+            turn,
+        })
     }
 
     /// Whoever holds a slot or a place keeps it.
@@ -67,7 +74,10 @@ impl Pool {
 
     pub fn usage(&self) -> Usage {
         let state = self.0.lock();
-        Usage { busy: state.busy, queued: state.queue.len() }
+        Usage {
+            busy: state.busy,
+            queued: state.queue.len(),
+        }
     }
 }
 

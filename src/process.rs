@@ -33,7 +33,9 @@ pub struct Command {
 
 impl Command {
     pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.environment.split_terminator('\0').filter_map(|variable| variable.split_once('='))
+        self.environment
+            .split_terminator('\0')
+            .filter_map(|variable| variable.split_once('='))
     }
 }
 
@@ -62,7 +64,10 @@ pub struct TerminalSize {
 
 impl Default for TerminalSize {
     fn default() -> Self {
-        Self { rows: 24, columns: 80 }
+        Self {
+            rows: 24,
+            columns: 80,
+        }
     }
 }
 
@@ -119,7 +124,9 @@ impl From<Signal> for rustix::process::Signal {
 }
 
 /// Why a command ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, EnumIter, IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, EnumIter, IntoStaticStr,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     #[default]
@@ -158,15 +165,25 @@ impl Exit {
     /// The end of a program that could not be loaded, with the message and exit code that a shell gives.
     pub fn not_executed(command: &Command, error: &std::io::Error) -> (Self, String) {
         let program = command.argv.first().map_or("", String::as_str);
-        let is_there = program.contains('/') && std::path::Path::new(&command.directory).join(program).is_file();
+        let is_there = program.contains('/')
+            && std::path::Path::new(&command.directory)
+                .join(program)
+                .is_file();
         let (code, cause) = match error.kind() {
-            std::io::ErrorKind::NotFound if is_there => {
-                (127, "its #! line names no interpreter that exists, or ends in CRLF".to_owned())
-            }
+            std::io::ErrorKind::NotFound if is_there => (
+                127,
+                "its #! line names no interpreter that exists, or ends in CRLF".to_owned(),
+            ),
             std::io::ErrorKind::NotFound => (127, "command not found".to_owned()),
             _ => (126, error.to_string()),
         };
-        (Self { code: Some(code), ..Self::default() }, format!("terminald: {program:.1024}: {cause}\n"))
+        (
+            Self {
+                code: Some(code),
+                ..Self::default()
+            },
+            format!("terminald: {program:.1024}: {cause}\n"),
+        )
     }
 }
 

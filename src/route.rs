@@ -29,7 +29,11 @@ impl Route {
 
     /// Whether someone who may write in `folder` could change the target, or send the path elsewhere.
     pub fn enters(&self, folder: &Path) -> bool {
-        self.target.starts_with(folder) || self.steps.iter().any(|step| step != folder && step.starts_with(folder))
+        self.target.starts_with(folder)
+            || self
+                .steps
+                .iter()
+                .any(|step| step != folder && step.starts_with(folder))
     }
 
     fn follow(&mut self, path: &Path) {

@@ -21,8 +21,15 @@ async fn execute(
         .stdin(Stdio::null())
         .output()
         .await?;
-    let (stdout, success) = (String::from_utf8_lossy(&output.stdout).into_owned(), Some(output.status.success()));
-    Ok(tonic::Response::new(pb::ExecuteResponse { stdout, success, ..Default::default() }))
+    let (stdout, success) = (
+        String::from_utf8_lossy(&output.stdout).into_owned(),
+        Some(output.status.success()),
+    );
+    Ok(tonic::Response::new(pb::ExecuteResponse {
+        stdout,
+        success,
+        ..Default::default()
+    }))
 }
 
 #[tokio::main]
@@ -35,7 +42,10 @@ pub async fn serve() {
             let mut grpc = tonic::server::Grpc::new(tonic_prost::ProstCodec::default());
             Ok::<_, Infallible>(grpc.unary(tower::service_fn(execute), request).await)
         });
-        tokio::spawn(http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service));
+        tokio::spawn(
+            http2::Builder::new(TokioExecutor::new())
+                .serve_connection(TokioIo::new(stream), service),
+        );
     }
 }
 
@@ -47,9 +57,22 @@ pub struct Baseline {
 impl Baseline {
     pub fn start() -> Self {
         let mut command = Command::new(std::env::current_exe().unwrap());
-        let mut process = command.arg(ARGUMENT).env_clear().envs(ENVIRONMENT).stdout(Stdio::piped()).spawn().unwrap();
-        let address = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        Self { process, client: Client::new(channel(&address), None) }
+        let mut process = command
+            .arg(ARGUMENT)
+            .env_clear()
+            .envs(ENVIRONMENT)
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let address = BufReader::new(process.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
+        Self {
+            process,
+            client: Client::new(channel(&address), None),
+        }
     }
 }
 

@@ -17,21 +17,32 @@ const TURNS: usize = 10;
 /// A default server. It has the real home folder, whose size decides how many rules the sandbox has.
 pub fn setup() -> Setup {
     let home = std::env::home_dir().unwrap();
-    let setup = Setup::inside(Path::new(env!("CARGO_TARGET_TMPDIR"))).env("HOME", home.to_str().unwrap());
-    ENVIRONMENT.into_iter().fold(setup, |setup, (name, value)| setup.env(name, value))
+    let setup =
+        Setup::inside(Path::new(env!("CARGO_TARGET_TMPDIR"))).env("HOME", home.to_str().unwrap());
+    ENVIRONMENT
+        .into_iter()
+        .fold(setup, |setup, (name, value)| setup.env(name, value))
 }
 
 /// The floor: a program started with no service, with pipes for its output.
 pub fn bare(argv: &[&str]) -> Command {
     let mut command = Command::new(argv[0]);
-    command.args(&argv[1..]).env_clear().envs(ENVIRONMENT).stdin(Stdio::null()).stdout(Stdio::piped());
+    command
+        .args(&argv[1..])
+        .env_clear()
+        .envs(ENVIRONMENT)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped());
     command
 }
 
 pub type Side<'a> = (&'a str, Box<dyn Fn() -> LocalBoxFuture<'a, ()> + 'a>);
 
 pub fn side<'a, F: Future + 'a>(name: &'a str, call: impl Fn() -> F + 'a) -> Side<'a> {
-    (name, Box::new(move || Box::pin(futures_util::FutureExt::map(call(), drop))))
+    (
+        name,
+        Box::new(move || Box::pin(futures_util::FutureExt::map(call(), drop))),
+    )
 }
 
 pub async fn seconds(call: impl Future) -> f64 {
@@ -58,7 +69,10 @@ pub async fn medians(sides: &[Side<'_>], calls: usize) -> Vec<f64> {
             }
         }
     }
-    samples.iter_mut().map(|samples| quantile(samples, 0.5)).collect()
+    samples
+        .iter_mut()
+        .map(|samples| quantile(samples, 0.5))
+        .collect()
 }
 
 /// Prints each side's median, and its ratio to the first.
@@ -66,6 +80,10 @@ pub async fn compare(title: &str, sides: &[Side<'_>], calls: usize) {
     println!("{title}");
     let medians = medians(sides, calls).await;
     for ((name, _), median) in sides.iter().zip(&medians) {
-        println!("  {name:<28} {:>10.3} ms {:>7.2}x", median * 1e3, median / medians[0]);
+        println!(
+            "  {name:<28} {:>10.3} ms {:>7.2}x",
+            median * 1e3,
+            median / medians[0]
+        );
     }
 }

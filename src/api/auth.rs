@@ -24,7 +24,10 @@ const CODE_LIFE: Duration = Duration::from_secs(60);
 const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
 const MAX_PASSES: usize = 64;
 /// Health watches and reflection streams that one connection may hold with no token.
-const ANONYMOUS_CALLS: Bounds = Bounds { slots: 16, queue: 0 };
+const ANONYMOUS_CALLS: Bounds = Bounds {
+    slots: 16,
+    queue: 0,
+};
 
 /// What is known of one connection.
 pub struct Connection {
@@ -68,8 +71,12 @@ impl Passes {
     fn accepts(&self, presented: &[u8], only_once: bool) -> bool {
         let mut passes = self.0.lock();
         passes.retain(|(_, expires)| Instant::now() < *expires);
-        let found = passes.iter().position(|(pass, _)| pass.as_bytes().ct_eq(presented).into());
-        found.filter(|_| only_once).map(|index| passes.remove(index));
+        let found = passes
+            .iter()
+            .position(|(pass, _)| pass.as_bytes().ct_eq(presented).into());
+        found
+            .filter(|_| only_once)
+            .map(|index| passes.remove(index));
         found.is_some()
     }
 }
@@ -84,7 +91,12 @@ pub struct Authenticator {
 impl Authenticator {
     /// The first of `certificate_roles` that a certificate has decides.
     pub fn new(tokens: Tokens, certificate_roles: Vec<(String, Role)>) -> Self {
-        Self { tokens: RwLock::new(tokens), certificate_roles, codes: Passes::default(), sessions: Passes::default() }
+        Self {
+            tokens: RwLock::new(tokens),
+            certificate_roles,
+            codes: Passes::default(),
+            sessions: Passes::default(),
+        }
     }
 
     /// Returns whether they differ. What the old admin token signed in is then signed out.
@@ -105,7 +117,9 @@ impl Authenticator {
 
     /// Trades a sign-in code for a page session.
     pub(super) fn redeem(&self, code: &[u8]) -> Option<String> {
-        self.codes.accepts(code, true).then(|| self.sessions.issue(SESSION_LIFE))
+        self.codes
+            .accepts(code, true)
+            .then(|| self.sessions.issue(SESSION_LIFE))
     }
 
     pub(super) fn authenticate(
@@ -117,16 +131,22 @@ impl Authenticator {
         refuse_foreign_origin(request)?;
         let headers = &request.headers;
         let (name, role) = match bearer(headers) {
-            Some(token) => {
-                self.holder_of(token).ok_or_else(|| Reason::Unauthenticated.because("The token is not valid."))?
-            }
+            Some(token) => self
+                .holder_of(token)
+                .ok_or_else(|| Reason::Unauthenticated.because("The token is not valid."))?,
             None => self.named_in_certificate(connection).ok_or_else(|| {
-                Reason::Unauthenticated
-                    .because("Send the header `authorization: Bearer TOKEN`, with the server's token.")
+                Reason::Unauthenticated.because(
+                    "Send the header `authorization: Bearer TOKEN`, with the server's token.",
+                )
             })?,
         };
         connection.is_authenticated.store(true, Relaxed);
-        let header = |name: &str| Some((name.to_owned(), headers.get(name)?.to_str().ok()?.to_owned()));
+        let header = |name: &str| {
+            Some((
+                name.to_owned(),
+                headers.get(name)?.to_str().ok()?.to_owned(),
+            ))
+        };
         Ok(Caller {
             role,
             name: name.into(),
@@ -146,35 +166,64 @@ impl Authenticator {
         match (tokens.is_agent(token), tokens.is_admin(token)) {
             (true, _) => Some(("agent", Role::Agent)),
             (_, true) => Some(("admin", Role::Admin)),
-            _ => self.sessions.accepts(token, false).then_some(("page", Role::Admin)),
+            _ => self
+                .sessions
+                .accepts(token, false)
+                .then_some(("page", Role::Admin)),
         }
     }
 
     fn named_in_certificate(&self, connection: &Connection) -> Option<(&str, Role)> {
         let names = connection.names.get()?;
-        self.certificate_roles.iter().find(|(name, _)| names.contains(name)).map(|(name, role)| (name.as_str(), *role))
+        self.certificate_roles
+            .iter()
+            .find(|(name, _)| names.contains(name))
+            .map(|(name, role)| (name.as_str(), *role))
     }
 }
 
 pub(super) fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
-    let (scheme, token) = headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
-    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
+    let (scheme, token) = headers
+        .get(header::AUTHORIZATION)?
+        .as_bytes()
+        .split_at_checked("Bearer ".len())?;
+    scheme
+        .eq_ignore_ascii_case(b"Bearer ")
+        .then(|| token.trim_ascii())
 }
 
 /// A browser sends a client certificate to any site that asks, so a token alone is not what keeps other origins out.
 pub(super) fn refuse_foreign_origin(request: &Parts) -> Result<(), Error> {
-    let text = |name: &str| request.headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    let Some(origin) = text("origin") else { return Ok(()) };
+    let text = |name: &str| {
+        request
+            .headers
+            .get(name)
+            .map(|value| value.to_str().unwrap_or_default())
+    };
+    let Some(origin) = text("origin") else {
+        return Ok(());
+    };
     let host = text("host").or_else(|| request.uri.authority().map(|it| it.as_str()));
     // The browser's own word also holds behind a proxy that rewrites the host.
-    let is_own =
-        text("sec-fetch-site").map_or_else(|| origin.split("://").nth(1) == host, |site| site == "same-origin");
-    if is_own { Ok(()) } else { Err(Reason::ForeignOrigin.because("Requests from another origin are refused.")) }
+    let is_own = text("sec-fetch-site").map_or_else(
+        || origin.split("://").nth(1) == host,
+        |site| site == "same-origin",
+    );
+    if is_own {
+        Ok(())
+    } else {
+        Err(Reason::ForeignOrigin.because("Requests from another origin are refused."))
+    }
 }
 
 fn timeout(headers: &HeaderMap) -> Option<Duration> {
     if let Some(milliseconds) = headers.get("connect-timeout-ms") {
-        return milliseconds.to_str().ok()?.parse().ok().map(Duration::from_millis);
+        return milliseconds
+            .to_str()
+            .ok()?
+            .parse()
+            .ok()
+            .map(Duration::from_millis);
     }
     let text = headers.get("grpc-timeout")?.to_str().ok()?;
     let (count, unit) = text.split_at(text.len().checked_sub(1)?);

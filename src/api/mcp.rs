@@ -6,8 +6,9 @@ use http::{StatusCode, request::Parts};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-        PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, SubscriptionFilter, Tool,
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+        ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+        ServerConfig, SubscriptionFilter, Tool,
     },
     service::{NotificationContext, RequestContext, SubscriptionContext},
     transport::streamable_http_server::{
@@ -35,9 +36,14 @@ struct Handler(Arc<Engine>);
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build())
-            .with_server_info(Implementation::new("terminald", crate::VERSION))
-            .with_instructions(tools::system_prompt(&self.0.store.config()))
+        ServerConfig::new(
+            ServerCapabilities::builder()
+                .enable_tools()
+                .enable_tool_list_changed()
+                .build(),
+        )
+        .with_server_info(Implementation::new("terminald", crate::VERSION))
+        .with_instructions(tools::system_prompt(&self.0.store.config()))
     }
 
     async fn list_tools(
@@ -46,7 +52,11 @@ impl ServerHandler for Handler {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let tools = tools::list(&self.0.store.config()).into_iter();
-        Ok(ListToolsResult::with_all_items(tools.map(|it| Tool::new(it.name, it.description, it.schema)).collect()))
+        Ok(ListToolsResult::with_all_items(
+            tools
+                .map(|it| Tool::new(it.name, it.description, it.schema))
+                .collect(),
+        ))
     }
 
     async fn call_tool(
@@ -54,10 +64,18 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let over_http = context.extensions.get::<Parts>().and_then(|request| request.extensions.get::<Caller>());
+        let over_http = context
+            .extensions
+            .get::<Parts>()
+            .and_then(|request| request.extensions.get::<Caller>());
         let caller = over_http.cloned().unwrap_or_else(|| Caller::local("mcp"));
         let arguments = Ok(request.arguments.unwrap_or_default().into());
-        let call = tools::Call { name: &request.name, arguments, request_id: None, caller };
+        let call = tools::Call {
+            name: &request.name,
+            arguments,
+            request_id: None,
+            caller,
+        };
         let said = tokio::select! {
             biased;
             // Dropping the call stops its command.
@@ -66,7 +84,12 @@ impl ServerHandler for Handler {
             never = report_progress(&context) => match never {},
         };
         let content = vec![ContentBlock::text(said.text)];
-        Ok(if said.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
+        Ok(if said.is_error {
+            CallToolResult::error(content)
+        } else {
+            CallToolResult::success(content)
+        }
+        .into())
     }
 
     /// Protocol versions with sessions get news of the tools unasked.
@@ -74,7 +97,10 @@ impl ServerHandler for Handler {
         let mut changes = ToolChanges::of(&self.0);
         tokio::spawn(async move {
             while !context.peer.is_transport_closed() {
-                if tokio::time::timeout(CLOSED_PEER_CHECK_INTERVAL, changes.next()).await.is_ok() {
+                if tokio::time::timeout(CLOSED_PEER_CHECK_INTERVAL, changes.next())
+                    .await
+                    .is_ok()
+                {
                     _ = context.peer.notify_tool_list_changed().await;
                 }
             }
@@ -99,13 +125,18 @@ impl ServerHandler for Handler {
 }
 
 async fn report_progress(context: &RequestContext<RoleServer>) -> std::convert::Infallible {
-    let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
+    let Some(token) = context.meta.get_progress_token() else {
+        return std::future::pending().await;
+    };
     let begun = Instant::now();
     loop {
         sleep(PROGRESS_INTERVAL).await;
         let seconds = begun.elapsed().as_secs();
         let progress = ProgressNotificationParam::new(token.clone(), seconds as f64);
-        _ = context.peer.notify_progress(progress.with_message(format!("Running for {seconds} s"))).await;
+        _ = context
+            .peer
+            .notify_progress(progress.with_message(format!("Running for {seconds} s")))
+            .await;
     }
 }
 
@@ -116,13 +147,19 @@ struct ToolChanges {
 
 impl ToolChanges {
     fn of(engine: &Engine) -> Self {
-        Self { snapshots: engine.store.subscribe(), announced: engine.store.snapshot() }
+        Self {
+            snapshots: engine.store.subscribe(),
+            announced: engine.store.snapshot(),
+        }
     }
 
     /// Waits for a reload that changes the tools. Cancel-safe.
     async fn next(&mut self) {
         while self.snapshots.changed().await.is_ok() {
-            let before = std::mem::replace(&mut self.announced, self.snapshots.borrow_and_update().clone());
+            let before = std::mem::replace(
+                &mut self.announced,
+                self.snapshots.borrow_and_update().clone(),
+            );
             if tools::list(&before.config) != tools::list(&self.announced.config) {
                 return;
             }
@@ -145,7 +182,11 @@ impl Http {
             .with_max_request_body_bytes(MAX_REQUEST_BYTES);
         let sessions = Arc::<LocalSessionManager>::default();
         Self {
-            service: StreamableHttpService::new(move || Ok(Handler(engine.clone())), sessions.clone(), config),
+            service: StreamableHttpService::new(
+                move || Ok(Handler(engine.clone())),
+                sessions.clone(),
+                config,
+            ),
             sessions,
         }
     }
@@ -165,6 +206,9 @@ impl Http {
 
 /// Serves one client until it closes standard input.
 pub async fn serve_stdio(engine: Arc<Engine>) -> std::io::Result<()> {
-    let service = Handler(engine).serve(rmcp::transport::stdio()).await.map_err(std::io::Error::other)?;
+    let service = Handler(engine)
+        .serve(rmcp::transport::stdio())
+        .await
+        .map_err(std::io::Error::other)?;
     Ok(service.waiting().await.map(drop)?)
 }

@@ -13,7 +13,9 @@ const RETRY_DELAY: Duration = Duration::from_millis(250);
 fn code(reason: Reason) -> Code {
     use Reason::*;
     match reason {
-        Blacklisted | NotAllowlisted | VariableRefused | DirectoryOutsideRoots => Code::PermissionDenied,
+        Blacklisted | NotAllowlisted | VariableRefused | DirectoryOutsideRoots => {
+            Code::PermissionDenied
+        }
         ApprovalRejected | ApprovalTimedOut | WrongRole | ForeignOrigin => Code::PermissionDenied,
         Unauthenticated => Code::Unauthenticated,
         InvalidArgument | Unparseable | DirectoryMissing | RequestIdReused => Code::InvalidArgument,

@@ -39,14 +39,26 @@ pub async fn run(options: Options) -> Ending {
     let mut client = options.client.connect(Role::Admin).await?.terminal;
     let (approval_id, decision, reason) = match options.action {
         Action::List => {
-            client.get_activity(pb::GetActivityRequest {}).await?.get_ref().approvals.iter().try_for_each(show)?;
+            client
+                .get_activity(pb::GetActivityRequest {})
+                .await?
+                .get_ref()
+                .approvals
+                .iter()
+                .try_for_each(show)?;
             return Ok(ExitCode::SUCCESS);
         }
         Action::Allow { id, always: false } => (id, pb::Decision::AllowOnce, String::new()),
         Action::Allow { id, always: true } => (id, pb::Decision::AllowAlways, String::new()),
         Action::Reject { id, reason } => (id, pb::Decision::Reject, reason),
     };
-    client.decide_approval(pb::DecideApprovalRequest { approval_id, decision: decision.into(), reason }).await?;
+    client
+        .decide_approval(pb::DecideApprovalRequest {
+            approval_id,
+            decision: decision.into(),
+            reason,
+        })
+        .await?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -57,9 +69,24 @@ fn show(approval: &pb::Approval) -> std::io::Result<()> {
         inert(&approval.caller),
         approval.expires_in_seconds
     ))?;
-    let variables = approval.env.iter().map(|(name, value)| ("variable", format!("{name}={value}")));
-    let whitelist = approval.whitelist_entries.iter().map(|entry| ("--always", format!("adds {entry}")));
-    let rows = [("command", &approval.command), ("directory", &approval.working_directory), ("stdin", &approval.stdin)];
-    let rows = rows.map(|(name, value)| (name, value.clone())).into_iter().filter(|(_, value)| !value.is_empty());
-    rows.chain(variables).chain(whitelist).try_for_each(|(name, value)| say(format!("  {name:<10} {}", inert(&value))))
+    let variables = approval
+        .env
+        .iter()
+        .map(|(name, value)| ("variable", format!("{name}={value}")));
+    let whitelist = approval
+        .whitelist_entries
+        .iter()
+        .map(|entry| ("--always", format!("adds {entry}")));
+    let rows = [
+        ("command", &approval.command),
+        ("directory", &approval.working_directory),
+        ("stdin", &approval.stdin),
+    ];
+    let rows = rows
+        .map(|(name, value)| (name, value.clone()))
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty());
+    rows.chain(variables)
+        .chain(whitelist)
+        .try_for_each(|(name, value)| say(format!("  {name:<10} {}", inert(&value))))
 }

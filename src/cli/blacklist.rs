@@ -36,30 +36,73 @@ enum Action {
 pub async fn run(options: Options) -> Ending {
     let edit = match options.action {
         Action::List => None,
-        Action::Add { entries } => Some(pb::UpdateBlacklistRequest { add: entries, ..Default::default() }),
-        Action::Remove { entries } => Some(pb::UpdateBlacklistRequest { remove: entries, ..Default::default() }),
-        Action::Reset => Some(pb::UpdateBlacklistRequest { reset: true, ..Default::default() }),
+        Action::Add { entries } => Some(pb::UpdateBlacklistRequest {
+            add: entries,
+            ..Default::default()
+        }),
+        Action::Remove { entries } => Some(pb::UpdateBlacklistRequest {
+            remove: entries,
+            ..Default::default()
+        }),
+        Action::Reset => Some(pb::UpdateBlacklistRequest {
+            reset: true,
+            ..Default::default()
+        }),
     };
-    let mut client = options.client.connect(if edit.is_some() { Role::Admin } else { Role::Agent }).await?.terminal;
-    let before = client.get_blacklist(pb::GetBlacklistRequest {}).await?.into_inner();
+    let mut client = options
+        .client
+        .connect(if edit.is_some() {
+            Role::Admin
+        } else {
+            Role::Agent
+        })
+        .await?
+        .terminal;
+    let before = client
+        .get_blacklist(pb::GetBlacklistRequest {})
+        .await?
+        .into_inner();
     let Some(edit) = edit else {
         show("", &before.entries, &before.readings, &[])?;
         if !before.config_error.is_empty() {
-            complain(format!("this is the last good list, because {}", before.config_error));
+            complain(format!(
+                "this is the last good list, because {}",
+                before.config_error
+            ));
         }
         return Ok(ExitCode::SUCCESS);
     };
     let after = client.update_blacklist(edit).await?.into_inner();
-    show("removed  ", &before.entries, &before.readings, &after.entries)?;
-    show("added    ", &after.entries, &after.readings, &before.entries)?;
+    show(
+        "removed  ",
+        &before.entries,
+        &before.readings,
+        &after.entries,
+    )?;
+    show(
+        "added    ",
+        &after.entries,
+        &after.readings,
+        &before.entries,
+    )?;
     if before.entries == after.entries {
         say("nothing changed")?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn show(label: &str, entries: &[String], readings: &[String], except: &[String]) -> std::io::Result<()> {
+fn show(
+    label: &str,
+    entries: &[String],
+    readings: &[String],
+    except: &[String],
+) -> std::io::Result<()> {
     let except: std::collections::HashSet<_> = except.iter().collect();
-    let mut shown = entries.iter().zip(readings).filter(|(entry, _)| !except.contains(entry));
-    shown.try_for_each(|(entry, reading)| say(format!("{label}{:<18}  {}", inert(entry), inert(reading))))
+    let mut shown = entries
+        .iter()
+        .zip(readings)
+        .filter(|(entry, _)| !except.contains(entry));
+    shown.try_for_each(|(entry, reading)| {
+        say(format!("{label}{:<18}  {}", inert(entry), inert(reading)))
+    })
 }

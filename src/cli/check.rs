@@ -49,19 +49,29 @@ pub fn run(options: &Options) -> Ending {
     let config = store.config();
     // Returns the verdict's text, as an error if it is a refusal.
     let judge = |invocation| {
-        let request = Request { working_directory: options.directory.clone(), ..Request::new(invocation) };
+        let request = Request {
+            working_directory: options.directory.clone(),
+            ..Request::new(invocation)
+        };
         match check_offline(&config, &request) {
             Ok(permit) if permit.needs_confirmation => Ok("allowed, once an admin approves"),
             Ok(_) => Ok("allowed"),
             Err(error) => {
-                let marked = error.span.map(|span| underline(&request.invocation.text(), span)).unwrap_or_default();
+                let marked = error
+                    .span
+                    .map(|span| underline(&request.invocation.text(), span))
+                    .unwrap_or_default();
                 Err(format!("refused: {}{marked}", inert(&error.message)))
             }
         }
     };
     let Some(path) = &options.file else {
-        let verdict =
-            judge(options.line.clone().map_or_else(|| Invocation::Argv(options.argv.clone()), Invocation::Line));
+        let verdict = judge(
+            options
+                .line
+                .clone()
+                .map_or_else(|| Invocation::Argv(options.argv.clone()), Invocation::Line),
+        );
         say(verdict.as_deref().unwrap_or_else(String::as_str))?;
         return Ok(ExitCode::from(u8::from(verdict.is_err())));
     };
@@ -75,7 +85,11 @@ pub fn run(options: &Options) -> Ending {
     read.map_err(|error| about(path, error))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let (mut checked, mut refused) = (0, 0);
-    for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
+    for (index, line) in text
+        .lines()
+        .enumerate()
+        .filter(|(_, line)| !line.trim().is_empty())
+    {
         checked += 1;
         if let Err(refusal) = judge(Invocation::Line(line.to_owned())) {
             refused += 1;
@@ -91,6 +105,11 @@ fn underline(text: &str, span: Range<usize>) -> String {
     let before = text[..span.start].rsplit('\n').next().unwrap_or_default();
     let rest = text[span.start..].split('\n').next().unwrap_or_default();
     let (matched, after) = rest.split_at(span.len().min(rest.len()));
-    let [before, matched, after] = [before, matched, after].map(|part| inert(&shorten(part, MAX_SHOWN_BYTES)));
-    format!("\n  {before}{matched}{after}\n  {}{}", " ".repeat(before.width()), "^".repeat(matched.width().max(1)))
+    let [before, matched, after] =
+        [before, matched, after].map(|part| inert(&shorten(part, MAX_SHOWN_BYTES)));
+    format!(
+        "\n  {before}{matched}{after}\n  {}{}",
+        " ".repeat(before.width()),
+        "^".repeat(matched.width().max(1))
+    )
 }

@@ -16,36 +16,73 @@ pub async fn run(options: SiteOptions) -> io::Result<()> {
     let scratch = tempfile::tempdir()?;
     let mut site = options.site()?;
     let config = crate::server::open_store(site.clone()).map(|store| store.config());
-    say(format!("config     {}", config.as_ref().map_or_else(ToString::to_string, |_| site.describe_config())))?;
+    say(format!(
+        "config     {}",
+        config
+            .as_ref()
+            .map_or_else(ToString::to_string, |_| site.describe_config())
+    ))?;
     let inside = |name| scratch.path().join(name);
-    (site.config, site.state, site.workspace, site.cache) =
-        (inside("json"), inside("state"), inside("work"), inside("cache"));
+    (site.config, site.state, site.workspace, site.cache) = (
+        inside("json"),
+        inside("state"),
+        inside("work"),
+        inside("cache"),
+    );
     (site.secrets, site.guarded) = Default::default();
     let has_workers = site.containment != Containment::Group;
 
     let host = Host::start(site, &options, None).await;
-    let support = host.as_ref().map(|host| host.engine.support).unwrap_or_default();
+    let support = host
+        .as_ref()
+        .map(|host| host.engine.support)
+        .unwrap_or_default();
     say(format!("sandbox    {}", support.summary()))?;
     let row = |enforced, name, needs| match enforced {
         true => say(format!("  yes  {name}")),
         false => say(format!("  NO   {name} (needs {needs})")),
     };
-    support.protections().iter().try_for_each(|it| row(it.enforced, it.name, it.needs))?;
-    row(has_workers, "limits hold, the network can be turned off, and no process outlives its call", "Linux")?;
+    support
+        .protections()
+        .iter()
+        .try_for_each(|it| row(it.enforced, it.name, it.needs))?;
+    row(
+        has_workers,
+        "limits hold, the network can be turned off, and no process outlives its call",
+        "Linux",
+    )?;
 
     let host = host?;
-    let probe = host.engine.execute(Request::new(Invocation::Line("exit 0".to_owned())), Caller::local("doctor")).await;
-    let failure = probe.map_or_else(|error| Some(error.message), |it| (!it.success()).then(|| it.report()));
+    let probe = host
+        .engine
+        .execute(
+            Request::new(Invocation::Line("exit 0".to_owned())),
+            Caller::local("doctor"),
+        )
+        .await;
+    let failure = probe.map_or_else(
+        |error| Some(error.message),
+        |it| (!it.success()).then(|| it.report()),
+    );
     if let Some(failure) = failure {
-        return Err(io::Error::other(format!("a test command failed: {failure}")));
+        return Err(io::Error::other(format!(
+            "a test command failed: {failure}"
+        )));
     }
-    let config = config.map_err(|_| io::Error::other("the configuration must be fixed before the server can start"))?;
+    let config = config.map_err(|_| {
+        io::Error::other("the configuration must be fixed before the server can start")
+    })?;
     say(format!("shell      {}", config.shell.path))?;
     say(format!(
         "limits     {} MiB of memory, {} processes",
         config.limits.memory_bytes / MIB,
         config.limits.processes
     ))?;
-    let writable = config.sandbox.iter().flat_map(|plan| plan.writable.iter().chain(&plan.shared));
-    writable.into_iter().try_for_each(|path| say(format!("writable   {}", path.display())))
+    let writable = config
+        .sandbox
+        .iter()
+        .flat_map(|plan| plan.writable.iter().chain(&plan.shared));
+    writable
+        .into_iter()
+        .try_for_each(|path| say(format!("writable   {}", path.display())))
 }

@@ -52,7 +52,8 @@ pub async fn run(options: Options) -> Ending {
 }
 
 fn is_refusal(status: &Status) -> bool {
-    status.get_details_error_info().is_some() && !matches!(status.code(), Code::Unauthenticated | Code::Unavailable)
+    status.get_details_error_info().is_some()
+        && !matches!(status.code(), Code::Unauthenticated | Code::Unavailable)
 }
 
 /// The first Ctrl-C goes to the command. The second ends this program, and with the call, the command.
@@ -71,7 +72,10 @@ async fn follow(mut clients: Clients, request: pb::ExecuteRequest) -> Ending {
             }
             message = events.message() => message?,
         };
-        match message.ok_or_else(|| Status::unknown("the service sent no result"))?.event {
+        match message
+            .ok_or_else(|| Status::unknown("the service sent no result"))?
+            .event
+        {
             Some(Event::Started(started)) => interruptible = Some(started.execution_id),
             Some(Event::StdoutBytes(bytes)) => print_output(&bytes, &[])?,
             Some(Event::StderrBytes(bytes)) => print_output(&[], &bytes)?,
@@ -82,7 +86,9 @@ async fn follow(mut clients: Clients, request: pb::ExecuteRequest) -> Ending {
 }
 
 pub fn print_output(stdout: &[u8], stderr: &[u8]) -> io::Result<()> {
-    io::stdout().write_all(stdout).and_then(|()| io::stdout().flush())?;
+    io::stdout()
+        .write_all(stdout)
+        .and_then(|()| io::stdout().flush())?;
     io::stderr().write_all(stderr)
 }
 
@@ -90,16 +96,28 @@ pub fn print_output(stdout: &[u8], stderr: &[u8]) -> io::Result<()> {
 pub fn conclude(result: &pb::ExecuteResponse) -> ExitCode {
     result.notes.iter().for_each(complain);
     let signaled = (result.signal != 0).then_some(128 + result.signal);
-    let code = result.exit_code.or(signaled).map_or(FAILED, |code| u8::try_from(code).unwrap_or(1));
+    let code = result
+        .exit_code
+        .or(signaled)
+        .map_or(FAILED, |code| u8::try_from(code).unwrap_or(1));
     match result.outcome() {
         pb::Outcome::Exited | pb::Outcome::Signaled => code.into(),
         outcome => {
             complain(format!("the command ended as: {}", outcome_name(outcome)));
-            if outcome == pb::Outcome::TimedOut { TIMED_OUT } else { code.max(1) }.into()
+            if outcome == pb::Outcome::TimedOut {
+                TIMED_OUT
+            } else {
+                code.max(1)
+            }
+            .into()
         }
     }
 }
 
 pub fn outcome_name(outcome: pb::Outcome) -> String {
-    outcome.as_str_name().trim_start_matches("OUTCOME_").replace('_', " ").to_lowercase()
+    outcome
+        .as_str_name()
+        .trim_start_matches("OUTCOME_")
+        .replace('_', " ")
+        .to_lowercase()
 }

@@ -19,7 +19,9 @@ use std::{
 use clap::{CommandFactory, Parser, Subcommand};
 use client::ClientOptions;
 use tonic::{Code, Status};
-use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
+use tonic_health::pb::{
+    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+};
 
 use crate::server::{self, LogOptions, ServeOptions, SiteOptions};
 
@@ -28,7 +30,12 @@ const BROKEN_PIPE: u8 = 141;
 
 /// Runs shell commands for AI agents, under a policy and in a kernel sandbox
 #[derive(Parser)]
-#[command(name = "terminald", version, args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
+#[command(
+    name = "terminald",
+    version,
+    args_conflicts_with_subcommands = true,
+    disable_help_subcommand = true
+)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -91,8 +98,16 @@ type Ending = Result<ExitCode, Failure>;
 /// Runs the program with this process's arguments.
 pub fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
-    if std::env::args_os().nth(1).is_some_and(|first| first == crate::worker::ARGUMENT) {
-        return conclude(crate::worker::serve().map(|()| ExitCode::SUCCESS).map_err(Failure::from), 1);
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|first| first == crate::worker::ARGUMENT)
+    {
+        return conclude(
+            crate::worker::serve()
+                .map(|()| ExitCode::SUCCESS)
+                .map_err(Failure::from),
+            1,
+        );
     }
     let cli = Cli::parse();
     let command = cli.command.unwrap_or(Command::Serve(cli.serve));
@@ -108,7 +123,10 @@ fn conclude(ending: Ending, failure_code: u8) -> ExitCode {
     ending.unwrap_or_else(|failure| match failure {
         Failure::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => BROKEN_PIPE.into(),
         Failure::Call(status) if status.source().is_some() => {
-            complain(format!("the connection failed: {}. If the service has TLS, give --ca-cert", status.message()));
+            complain(format!(
+                "the connection failed: {}. If the service has TLS, give --ca-cert",
+                status.message()
+            ));
             failure_code.into()
         }
         failure => {
@@ -120,8 +138,12 @@ fn conclude(ending: Ending, failure_code: u8) -> ExitCode {
 
 fn run(command: Command) -> Ending {
     match command {
-        Command::Serve(options) => server::run(&options.log.clone(), |tracer| server::serve(options, tracer))?,
-        Command::Mcp { site, log } => server::run(&log, |tracer| server::serve_stdio(site, tracer))?,
+        Command::Serve(options) => server::run(&options.log.clone(), |tracer| {
+            server::serve(options, tracer)
+        })?,
+        Command::Mcp { site, log } => {
+            server::run(&log, |tracer| server::serve_stdio(site, tracer))?
+        }
         Command::Doctor { site, log } => server::run(&log, |_| doctor::run(site))?,
         Command::Check(options) => return check::run(&options),
         Command::Exec(options) => return as_client(exec::run(options)),
@@ -141,16 +163,29 @@ fn run(command: Command) -> Ending {
 }
 
 fn as_client(call: impl Future<Output = Ending>) -> Ending {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(call)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(call)
 }
 
 async fn health(options: ClientOptions) -> Ending {
     let mut client = HealthClient::new(options.channel().await?);
-    let answer = tokio::time::timeout(client::PATIENCE, client.check(HealthCheckRequest::default())).await;
-    let status =
-        answer.map_err(|_| Status::new(Code::DeadlineExceeded, "the service does not answer"))??.get_ref().status();
+    let answer = tokio::time::timeout(
+        client::PATIENCE,
+        client.check(HealthCheckRequest::default()),
+    )
+    .await;
+    let status = answer
+        .map_err(|_| Status::new(Code::DeadlineExceeded, "the service does not answer"))??
+        .get_ref()
+        .status();
     say(status.as_str_name())?;
-    Ok(if status == ServingStatus::Serving { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if status == ServingStatus::Serving {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 /// Unlike `println!`, this does not panic when the reader has left.

@@ -18,10 +18,16 @@ pub struct Options {
 
 pub async fn run(options: Options) -> Ending {
     if let Address::Unix(_) = options.client.address()? {
-        return Err(io::Error::other("a browser needs a TCP address; name one with --address").into());
+        return Err(
+            io::Error::other("a browser needs a TCP address; name one with --address").into(),
+        );
     }
     let mut client = options.client.connect(Role::Admin).await?.terminal;
-    let code = client.create_sign_in_code(pb::CreateSignInCodeRequest {}).await?.into_inner().code;
+    let code = client
+        .create_sign_in_code(pb::CreateSignInCodeRequest {})
+        .await?
+        .into_inner()
+        .code;
     // A browser never sends the fragment, so the code stays out of proxies' logs.
     let link = format!("{}/#code={}", options.client.url()?, code);
     say(&link)?;
@@ -35,9 +41,15 @@ pub async fn run(options: Options) -> Ending {
 /// given a file in the state folder, which commands cannot read, and that file has the link.
 fn open(link: &str, client: &ClientOptions) -> io::Result<()> {
     let state = std::path::absolute(&client.state.state)?;
-    let (draft, page) = (tempfile::NamedTempFile::new_in(&state)?, state.join("sign-in.html"));
+    let (draft, page) = (
+        tempfile::NamedTempFile::new_in(&state)?,
+        state.join("sign-in.html"),
+    );
     let link = link.replace('&', "&amp;").replace('"', "&quot;");
-    fs::write(&draft, format!("<!doctype html><meta http-equiv=\"refresh\" content=\"0; url={link}\">\n"))?;
+    fs::write(
+        &draft,
+        format!("<!doctype html><meta http-equiv=\"refresh\" content=\"0; url={link}\">\n"),
+    )?;
     draft.persist(&page)?;
     opener::open_browser(page).map_err(io::Error::other)
 }

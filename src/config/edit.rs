@@ -18,7 +18,10 @@ const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Debug)]
 pub enum BlacklistEdit {
-    Change { add: Vec<String>, remove: Vec<String> },
+    Change {
+        add: Vec<String>,
+        remove: Vec<String>,
+    },
     Replace(Vec<String>),
     Reset,
 }
@@ -38,7 +41,11 @@ pub enum EditError {
 /// Entries match in any letter case, but in a regular expression `\s` and `\S` are opposites.
 fn identity(entry: &str) -> String {
     let (entry, lower) = (entry.trim(), entry.trim().to_lowercase());
-    if lower.starts_with("re:") && lower.contains('\\') { entry.to_owned() } else { lower }
+    if lower.starts_with("re:") && lower.contains('\\') {
+        entry.to_owned()
+    } else {
+        lower
+    }
 }
 
 impl BlacklistEdit {
@@ -48,7 +55,14 @@ impl BlacklistEdit {
             Self::Reset => return None,
             Self::Change { add, remove } => {
                 let removed: HashSet<_> = remove.iter().map(|entry| identity(entry)).collect();
-                (current.iter().filter(|entry| !removed.contains(&identity(entry))).cloned().collect(), add)
+                (
+                    current
+                        .iter()
+                        .filter(|entry| !removed.contains(&identity(entry)))
+                        .cloned()
+                        .collect(),
+                    add,
+                )
             }
             Self::Replace(entries) => (Vec::new(), entries),
         };
@@ -59,18 +73,34 @@ impl BlacklistEdit {
             Self::Replace(_) if known.contains(entry) => entry.clone(),
             _ => entry.trim().to_owned(),
         };
-        let mut seen: HashSet<_> = kept.iter().map(|entry| identity(entry)).chain([String::new()]).collect();
-        Some(kept.iter().cloned().chain(new.iter().filter(|it| seen.insert(identity(it))).map(spelling)).collect())
+        let mut seen: HashSet<_> = kept
+            .iter()
+            .map(|entry| identity(entry))
+            .chain([String::new()])
+            .collect();
+        Some(
+            kept.iter()
+                .cloned()
+                .chain(
+                    new.iter()
+                        .filter(|it| seen.insert(identity(it)))
+                        .map(spelling),
+                )
+                .collect(),
+        )
     }
 }
 
 /// `text` with the list under `key` set, or removed if `None`.
 pub fn with_list(text: &str, key: &str, list: Option<&[String]>) -> Result<String, ConfigError> {
-    let root = CstRootNode::parse(text, &SYNTAX).map_err(|error| ConfigError::Invalid(error.to_string()))?;
+    let root = CstRootNode::parse(text, &SYNTAX)
+        .map_err(|error| ConfigError::Invalid(error.to_string()))?;
     let object = root.object_value_or_set();
     object.ensure_multiline();
-    let property =
-        object.properties().into_iter().find(|it| it.decoded_name().is_some_and(|it| it.eq_ignore_ascii_case(key)));
+    let property = object.properties().into_iter().find(|it| {
+        it.decoded_name()
+            .is_some_and(|it| it.eq_ignore_ascii_case(key))
+    });
     let Some(list) = list else {
         if let Some(property) = property {
             property.remove()
@@ -78,30 +108,50 @@ pub fn with_list(text: &str, key: &str, list: Option<&[String]>) -> Result<Strin
         return Ok(root.to_string());
     };
     let property = property.unwrap_or_else(|| object.append(key, CstInputValue::Null));
-    property.name().and_then(|name| name.as_string_lit()).inspect(|name| name.set_raw_value(format!("{key:?}")));
+    property
+        .name()
+        .and_then(|name| name.as_string_lit())
+        .inspect(|name| name.set_raw_value(format!("{key:?}")));
 
     // Entry by entry is slower, and is only needed to keep comments.
-    match property.array_value().filter(|array| array.children().iter().any(CstNode::is_comment)) {
+    match property
+        .array_value()
+        .filter(|array| array.children().iter().any(CstNode::is_comment))
+    {
         Some(array) => {
             let mut wanted = list.iter().peekable();
             for element in array.elements() {
-                let value = element.as_string_lit().and_then(|it| it.decoded_value().ok());
-                if wanted.next_if(|next| Some(*next) == value.as_ref()).is_none() {
+                let value = element
+                    .as_string_lit()
+                    .and_then(|it| it.decoded_value().ok());
+                if wanted
+                    .next_if(|next| Some(*next) == value.as_ref())
+                    .is_none()
+                {
                     element.remove();
                 }
             }
             wanted.for_each(|entry| _ = array.append(entry.as_str().into()));
         }
         None => {
-            property.set_value(CstInputValue::Array(list.iter().map(|entry| entry.as_str().into()).collect()));
-            property.array_value().filter(|_| !list.is_empty()).inspect(|array| array.ensure_multiline());
+            property.set_value(CstInputValue::Array(
+                list.iter().map(|entry| entry.as_str().into()).collect(),
+            ));
+            property
+                .array_value()
+                .filter(|_| !list.is_empty())
+                .inspect(|array| array.ensure_multiline());
         }
     }
     Ok(root.to_string())
 }
 
 fn sibling(file: &Path, extension: &str) -> PathBuf {
-    let name = OsString::from_iter([".".as_ref(), file.file_name().unwrap_or_default(), extension.as_ref()]);
+    let name = OsString::from_iter([
+        ".".as_ref(),
+        file.file_name().unwrap_or_default(),
+        extension.as_ref(),
+    ]);
     file.with_file_name(name)
 }
 
@@ -116,7 +166,8 @@ pub fn is_read_only(file: &Path) -> bool {
     #[cfg(unix)]
     let marked = |path: &Path| {
         use rustix::{fs::Access, io::Errno};
-        marked(path) || rustix::fs::access(path, Access::WRITE_OK).is_err_and(|error| error != Errno::NOENT)
+        marked(path)
+            || rustix::fs::access(path, Access::WRITE_OK).is_err_and(|error| error != Errno::NOENT)
     };
     marked(file) || (cfg!(unix) && file.parent().is_some_and(marked))
 }
@@ -131,16 +182,28 @@ impl Editor {
     /// `file` is resolved, so that a link to it stays a link.
     pub fn open(file: PathBuf) -> io::Result<Self> {
         if is_read_only(&file) {
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, file.display().to_string()));
+            return Err(io::Error::new(
+                io::ErrorKind::PermissionDenied,
+                file.display().to_string(),
+            ));
         }
         file.parent().map(fs::create_dir_all).transpose()?;
-        let lock = File::options().create(true).append(true).open(lock_path(&file))?;
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .open(lock_path(&file))?;
         let give_up = Instant::now() + LOCK_PATIENCE;
         loop {
             match lock.try_lock() {
                 Ok(()) => return Ok(Self { file, _lock: lock }),
-                Err(TryLockError::WouldBlock) if Instant::now() < give_up => std::thread::sleep(LOCK_RETRY_INTERVAL),
-                Err(error) => return Err(io::Error::other(format!("its lock cannot be taken: {error}"))),
+                Err(TryLockError::WouldBlock) if Instant::now() < give_up => {
+                    std::thread::sleep(LOCK_RETRY_INTERVAL)
+                }
+                Err(error) => {
+                    return Err(io::Error::other(format!(
+                        "its lock cannot be taken: {error}"
+                    )));
+                }
             }
         }
     }
@@ -150,10 +213,15 @@ impl Editor {
         // The lock makes a fixed name safe, and the next save then clears what a crash left.
         let draft = sibling(&self.file, ".new");
         _ = fs::remove_file(&draft);
-        let saved = self.write_draft(&draft, text).and_then(|()| fs::rename(&draft, &self.file));
+        let saved = self
+            .write_draft(&draft, text)
+            .and_then(|()| fs::rename(&draft, &self.file));
         saved.inspect_err(|_| _ = fs::remove_file(&draft))?;
         // The new file is in place, so a folder that cannot be synced is no reason to report failure.
-        _ = self.file.parent().map(|folder| File::open(folder).and_then(|folder| folder.sync_all()));
+        _ = self
+            .file
+            .parent()
+            .map(|folder| File::open(folder).and_then(|folder| folder.sync_all()));
         Ok(())
     }
 

@@ -46,18 +46,28 @@ const FALLBACK_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/
 
 /// The names that a shell can export.
 pub fn is_variable_name(name: &str) -> bool {
-    name.bytes().next().is_some_and(|first| !first.is_ascii_digit())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    name.bytes()
+        .next()
+        .is_some_and(|first| !first.is_ascii_digit())
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 /// Windows treats names that differ in letter case as one.
 pub fn canonical_name(name: &str) -> String {
-    if cfg!(windows) { name.to_uppercase() } else { name.to_owned() }
+    if cfg!(windows) {
+        name.to_uppercase()
+    } else {
+        name.to_owned()
+    }
 }
 
 fn matches(pattern: &str, name: &str) -> bool {
     match pattern.split_once('*') {
-        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        Some((start, end)) => name
+            .strip_prefix(start)
+            .is_some_and(|rest| rest.ends_with(end)),
         None => pattern == name,
     }
 }
@@ -68,18 +78,39 @@ pub fn build(settings: &EnvSettings, ours: Vec<(&str, String)>) -> BTreeMap<Stri
         Some((canonical_name(name.to_str()?), value.into_string().ok()?))
     };
     let server: Vec<_> = env::vars_os().filter_map(text).collect();
-    let built_in = INHERITED.iter().chain(INHERITED_ON_WINDOWS.iter().filter(|_| cfg!(windows)));
-    let named = |name: &str| settings.inherit.iter().any(|pattern| matches(&canonical_name(pattern), name));
+    let built_in = INHERITED
+        .iter()
+        .chain(INHERITED_ON_WINDOWS.iter().filter(|_| cfg!(windows)));
+    let named = |name: &str| {
+        settings
+            .inherit
+            .iter()
+            .any(|pattern| matches(&canonical_name(pattern), name))
+    };
 
     let mut variables = BTreeMap::new();
     if cfg!(unix) {
         variables.insert("PATH".to_owned(), FALLBACK_PATH.to_owned());
-        variables.extend(env::home_dir().map(|home| ("HOME".to_owned(), home.display().to_string())));
+        variables
+            .extend(env::home_dir().map(|home| ("HOME".to_owned(), home.display().to_string())));
     }
-    variables.extend(server.iter().filter(|(name, _)| built_in.clone().any(|it| matches(it, name))).cloned());
+    variables.extend(
+        server
+            .iter()
+            .filter(|(name, _)| built_in.clone().any(|it| matches(it, name)))
+            .cloned(),
+    );
     variables.extend(UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned())));
-    variables.extend(ours.into_iter().map(|(name, value)| (name.to_owned(), value)));
+    variables.extend(
+        ours.into_iter()
+            .map(|(name, value)| (name.to_owned(), value)),
+    );
     variables.extend(server.iter().filter(|(name, _)| named(name)).cloned());
-    variables.extend(settings.set.iter().map(|(name, value)| (canonical_name(name), value.clone())));
+    variables.extend(
+        settings
+            .set
+            .iter()
+            .map(|(name, value)| (canonical_name(name), value.clone())),
+    );
     variables
 }

@@ -92,12 +92,21 @@ impl Config {
     fn compile(text: &str, site: &Site, previous: Option<&Self>) -> Result<Self, ConfigError> {
         let settings = parse::parse(text)?;
         check(&settings, site.containment)?;
-        let missing_shell =
-            || format!("shell: there is no program {:?}", settings.shell.as_deref().unwrap_or("/bin/sh"));
-        let shell = Shell::find(settings.shell.as_deref()).ok_or_else(|| ConfigError::Invalid(missing_shell()))?;
+        let missing_shell = || {
+            format!(
+                "shell: there is no program {:?}",
+                settings.shell.as_deref().unwrap_or("/bin/sh")
+            )
+        };
+        let shell = Shell::find(settings.shell.as_deref())
+            .ok_or_else(|| ConfigError::Invalid(missing_shell()))?;
         let (timeout, max_timeout) = timeouts(&settings)?;
         let mut places = Places::after(previous);
-        let allowed = places.resolve_all("allowedDirectories", &settings.allowed_directories, Path::is_dir)?;
+        let allowed = places.resolve_all(
+            "allowedDirectories",
+            &settings.allowed_directories,
+            Path::is_dir,
+        )?;
         let sandbox = sandbox(&settings.sandbox, &allowed, site, &mut places)?;
 
         let blacklist_is_default = settings.command_blacklist.is_none();
@@ -107,7 +116,9 @@ impl Config {
                 .command_allowlist
                 .as_ref()
                 .map(|list| list.iter().map(|it| it.command.clone()).collect()),
-            whitelist: settings.require_command_confirmation.then_some(settings.command_whitelist),
+            whitelist: settings
+                .require_command_confirmation
+                .then_some(settings.command_whitelist),
             settable: settings.env.settable.clone(),
             dialect: match shell.kind {
                 ShellKind::Bash => Dialect::Bash,
@@ -121,10 +132,14 @@ impl Config {
             blacklist_etag: etag(&rules.blacklist),
             rules,
             allowlist: settings.command_allowlist,
-            confirmation_timeout: settings.confirmation_timeout_seconds.map_or(DEFAULT_TIMEOUT, |it| it.0),
+            confirmation_timeout: settings
+                .confirmation_timeout_seconds
+                .map_or(DEFAULT_TIMEOUT, |it| it.0),
             timeout,
             max_timeout,
-            max_output_bytes: settings.max_output_bytes.map_or(MIB as usize, |it| it.0 as usize),
+            max_output_bytes: settings
+                .max_output_bytes
+                .map_or(MIB as usize, |it| it.0 as usize),
             roots: [vec![places.resolve(&site.workspace)], allowed].concat(),
             resolved: places.resolved,
             once_open: places.open,
@@ -132,8 +147,14 @@ impl Config {
                 slots: settings.workers.map_or(32, |it| it.0 as usize),
                 queue: settings.queue_length.map_or(256, |it| it.0 as usize),
             },
-            jobs: Bounds { slots: settings.max_jobs.map_or(64, |it| it.0 as usize), queue: 0 },
-            environment: environment::build(&settings.env, own_variables(&shell, sandbox.as_ref(), site)),
+            jobs: Bounds {
+                slots: settings.max_jobs.map_or(64, |it| it.0 as usize),
+                queue: 0,
+            },
+            environment: environment::build(
+                &settings.env,
+                own_variables(&shell, sandbox.as_ref(), site),
+            ),
             shell,
             limits: limits(&settings.limits, settings.sandbox.network.unwrap_or(true)),
             sandbox: sandbox.map(Arc::new),
@@ -145,15 +166,38 @@ impl Config {
         let timeouts = |it: &Self| (it.timeout, it.max_timeout, it.confirmation_timeout);
         let settings = [
             ("timeouts", timeouts(self) != timeouts(other)),
-            ("maxOutputBytes", self.max_output_bytes != other.max_output_bytes),
+            (
+                "maxOutputBytes",
+                self.max_output_bytes != other.max_output_bytes,
+            ),
             ("shell", self.shell.path != other.shell.path),
             ("allowedDirectories", self.roots != other.roots),
-            ("pool", (self.workers, self.jobs) != (other.workers, other.jobs)),
-            ("env", (&self.environment, &self.rules.settable) != (&other.environment, &other.rules.settable)),
-            ("limits", self.limits != Limits { network: self.limits.network, ..other.limits }),
-            ("sandbox", (&self.sandbox, self.limits.network) != (&other.sandbox, other.limits.network)),
+            (
+                "pool",
+                (self.workers, self.jobs) != (other.workers, other.jobs),
+            ),
+            (
+                "env",
+                (&self.environment, &self.rules.settable)
+                    != (&other.environment, &other.rules.settable),
+            ),
+            (
+                "limits",
+                self.limits
+                    != Limits {
+                        network: self.limits.network,
+                        ..other.limits
+                    },
+            ),
+            (
+                "sandbox",
+                (&self.sandbox, self.limits.network) != (&other.sandbox, other.limits.network),
+            ),
         ];
-        settings.into_iter().filter_map(|(name, differs)| differs.then_some(name)).collect()
+        settings
+            .into_iter()
+            .filter_map(|(name, differs)| differs.then_some(name))
+            .collect()
     }
 
     pub fn workspace(&self) -> &Path {
@@ -176,7 +220,8 @@ fn etag(entries: &[String]) -> String {
 }
 
 fn check(settings: &Settings, containment: Containment) -> Result<(), ConfigError> {
-    let is_bad = |(name, value): &(&String, &String)| !is_variable_name(name) || value.contains('\0');
+    let is_bad =
+        |(name, value): &(&String, &String)| !is_variable_name(name) || value.contains('\0');
     let problem = if let Some((name, _)) = settings.env.set.iter().find(is_bad) {
         format!("env.set: {name:?} is not a variable name, or its value holds a NUL")
     } else if containment != Containment::Sandbox && !settings.sandbox.hidden.is_empty() {
@@ -193,13 +238,15 @@ fn check(settings: &Settings, containment: Containment) -> Result<(), ConfigErro
 
 /// Whichever of the two is not given gives way to the other.
 fn timeouts(settings: &Settings) -> Result<(Duration, Duration), ConfigError> {
-    let (usual, longest) =
-        (settings.command_timeout_seconds.map(|it| it.0), settings.max_timeout_seconds.map(|it| it.0));
+    let (usual, longest) = (
+        settings.command_timeout_seconds.map(|it| it.0),
+        settings.max_timeout_seconds.map(|it| it.0),
+    );
     let longest = longest.unwrap_or(DEFAULT_MAX_TIMEOUT.max(usual.unwrap_or_default()));
     match usual.unwrap_or(DEFAULT_TIMEOUT.min(longest)) {
-        usual if usual > longest => {
-            Err(ConfigError::Invalid("commandTimeoutSeconds is above maxTimeoutSeconds".into()))
-        }
+        usual if usual > longest => Err(ConfigError::Invalid(
+            "commandTimeoutSeconds is above maxTimeoutSeconds".into(),
+        )),
         usual => Ok((usual, longest)),
     }
 }
@@ -208,13 +255,23 @@ fn limits(settings: &LimitSettings, network: bool) -> Limits {
     static HALF_OF_MEMORY: LazyLock<u64> = LazyLock::new(|| {
         let total = sysinfo::System::new().map(|mut system| {
             system.refresh_memory();
-            system.total_memory().min(system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory))
+            system.total_memory().min(
+                system
+                    .cgroup_limits()
+                    .map_or(u64::MAX, |limits| limits.total_memory),
+            )
         });
         // Where the size is unknown, there is in effect no limit.
-        total.ok().filter(|&total| total > 0).map_or(u64::from(u32::MAX), |total| total / 2 / MIB) * MIB
+        total
+            .ok()
+            .filter(|&total| total > 0)
+            .map_or(u64::from(u32::MAX), |total| total / 2 / MIB)
+            * MIB
     });
     Limits {
-        memory_bytes: settings.memory_mb.map_or_else(|| *HALF_OF_MEMORY, |it| u64::from(it.0) * MIB),
+        memory_bytes: settings
+            .memory_mb
+            .map_or_else(|| *HALF_OF_MEMORY, |it| u64::from(it.0) * MIB),
         processor_time: settings.cpu_seconds.map(|it| it.0),
         processes: settings.processes.map_or(1024, |it| it.0),
         file_size_bytes: settings.file_size_mb.map_or(8192, |it| u64::from(it.0)) * MIB,
@@ -230,9 +287,17 @@ fn sandbox(
 ) -> Result<Option<Plan>, ConfigError> {
     let built_in = site.grants(places);
     let grants = Grants {
-        writable: [allowed, &places.resolve_all("sandbox.writable", &settings.writable, Path::exists)?].concat(),
+        writable: [
+            allowed,
+            &places.resolve_all("sandbox.writable", &settings.writable, Path::exists)?,
+        ]
+        .concat(),
         readable: places.resolve_all("sandbox.readable", &settings.readable, |_| true)?,
-        hidden: settings.hidden.iter().map(|text| places::expand("sandbox.hidden", text)).collect::<Result<_, _>>()?,
+        hidden: settings
+            .hidden
+            .iter()
+            .map(|text| places::expand("sandbox.hidden", text))
+            .collect::<Result<_, _>>()?,
         links: places.links.clone(),
         open: places.open.clone(),
         ..built_in
@@ -243,16 +308,26 @@ fn sandbox(
     }
 }
 
-fn own_variables(shell: &Shell, sandbox: Option<&Plan>, site: &Site) -> Vec<(&'static str, String)> {
+fn own_variables(
+    shell: &Shell,
+    sandbox: Option<&Plan>,
+    site: &Site,
+) -> Vec<(&'static str, String)> {
     // Without SHELL, bash looks the user up on every start.
     let mut variables = Vec::from_iter(cfg!(unix).then(|| ("SHELL", shell.path.clone())));
     if let Some(plan) = sandbox {
-        let given_back =
-            toolchains::operator_npmrc().is_some_and(|path| plan.readable.contains(&Route::of(&path).target));
+        let given_back = toolchains::operator_npmrc()
+            .is_some_and(|path| plan.readable.contains(&Route::of(&path).target));
         variables.extend(toolchains::variables(&site.cache, !given_back));
         // A socket in /tmp is out of the next command's reach, and tmux does not follow TMPDIR.
-        let temporary = site.temporary.iter().map(|folder| folder.display().to_string());
-        variables.extend(temporary.flat_map(|folder| ["TMPDIR", "TMUX_TMPDIR"].map(|name| (name, folder.clone()))));
+        let temporary = site
+            .temporary
+            .iter()
+            .map(|folder| folder.display().to_string());
+        variables.extend(
+            temporary
+                .flat_map(|folder| ["TMPDIR", "TMUX_TMPDIR"].map(|name| (name, folder.clone()))),
+        );
     }
     variables
 }

@@ -45,15 +45,30 @@ pub struct ParseError {
 impl ParseError {
     pub fn at(text: &str, offset: usize, cause: impl ToString) -> Self {
         let before = &text[..text.floor_char_boundary(offset)];
-        let column = before.rsplit('\n').next().map_or(0, |line| line.chars().count()) + 1;
-        Self { line: before.matches('\n').count() + 1, column, cause: cause.to_string() }
+        let column = before
+            .rsplit('\n')
+            .next()
+            .map_or(0, |line| line.chars().count())
+            + 1;
+        Self {
+            line: before.matches('\n').count() + 1,
+            column,
+            cause: cause.to_string(),
+        }
     }
 }
 
 pub fn decode(bytes: &[u8]) -> Result<String, ParseError> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    match text.find(['\0', char::REPLACEMENT_CHARACTER]).filter(|_| malformed || text.contains('\0')) {
-        Some(offset) => Err(ParseError::at(&text, offset, "this is not UTF-8, nor UTF-16 with a byte order mark")),
+    match text
+        .find(['\0', char::REPLACEMENT_CHARACTER])
+        .filter(|_| malformed || text.contains('\0'))
+    {
+        Some(offset) => Err(ParseError::at(
+            &text,
+            offset,
+            "this is not UTF-8, nor UTF-16 with a byte order mark",
+        )),
         None => Ok(text.into_owned()),
     }
 }
@@ -61,9 +76,14 @@ pub fn decode(bytes: &[u8]) -> Result<String, ParseError> {
 pub fn parse(text: &str) -> Result<Settings, ParseError> {
     let tree = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &SYNTAX)
         .map_err(|error| ParseError::at(text, error.range().start, error.kind()))?;
-    let root = tree.value.ok_or_else(|| ParseError::at(text, 0, "the file is empty; write {} for the defaults"))?;
-    Settings::deserialize(Node { value: &root, key: None })
-        .map_err(|error| ParseError::at(text, error.offset.unwrap_or(0), error.cause))
+    let root = tree
+        .value
+        .ok_or_else(|| ParseError::at(text, 0, "the file is empty; write {} for the defaults"))?;
+    Settings::deserialize(Node {
+        value: &root,
+        key: None,
+    })
+    .map_err(|error| ParseError::at(text, error.offset.unwrap_or(0), error.cause))
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -75,7 +95,10 @@ struct Mismatch {
 
 impl de::Error for Mismatch {
     fn custom<T: fmt::Display>(cause: T) -> Self {
-        Self { offset: None, cause: cause.to_string() }
+        Self {
+            offset: None,
+            cause: cause.to_string(),
+        }
     }
 }
 
@@ -90,13 +113,24 @@ impl Node<'_> {
     fn locate<T>(self, result: Result<T, Mismatch>) -> Result<T, Mismatch> {
         result.map_err(|error| match (error.offset, self.key) {
             (Some(_), _) => error,
-            (None, None) => Mismatch { offset: Some(self.value.start()), ..error },
-            (None, Some(key)) => Mismatch { offset: Some(self.value.start()), cause: format!("{key}: {error}") },
+            (None, None) => Mismatch {
+                offset: Some(self.value.start()),
+                ..error
+            },
+            (None, Some(key)) => Mismatch {
+                offset: Some(self.value.start()),
+                cause: format!("{key}: {error}"),
+            },
         })
     }
 
     /// Names what was expected in JSON's terms, where serde would use Rust's.
-    fn only_if<'de, V: Visitor<'de>>(self, fits: bool, expected: &str, visitor: V) -> Result<V::Value, Mismatch> {
+    fn only_if<'de, V: Visitor<'de>>(
+        self,
+        fits: bool,
+        expected: &str,
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
         if fits {
             self.deserialize_any(visitor)
         } else {
@@ -114,18 +148,32 @@ fn match_fields<'a>(
     let mut matched = Vec::new();
     for property in &object.properties {
         let name = property.name.as_str();
-        let refuse = |cause| Err(Mismatch { offset: Some(property.start()), cause });
+        let refuse = |cause| {
+            Err(Mismatch {
+                offset: Some(property.start()),
+                cause,
+            })
+        };
         let Some(&field) = fields.iter().find(|field| field.eq_ignore_ascii_case(name)) else {
-            let likeness =
-                |field: &&&str| (strsim::sorensen_dice(&field.to_lowercase(), &name.to_lowercase()) * 1e3) as u32;
+            let likeness = |field: &&&str| {
+                (strsim::sorensen_dice(&field.to_lowercase(), &name.to_lowercase()) * 1e3) as u32
+            };
             let nearest = fields.iter().max_by_key(likeness).unwrap_or(&"");
-            return refuse(format!("unknown key {name:.100?}; did you mean {nearest:?}?"));
+            return refuse(format!(
+                "unknown key {name:.100?}; did you mean {nearest:?}?"
+            ));
         };
         if !seen.insert(field) {
             return refuse(format!("the key {field:?} is given twice"));
         }
         if property.value.as_null_keyword().is_none() {
-            matched.push((field, Node { value: &property.value, key: Some(field) }));
+            matched.push((
+                field,
+                Node {
+                    value: &property.value,
+                    key: Some(field),
+                },
+            ));
         }
     }
     Ok(matched)
@@ -137,34 +185,56 @@ impl<'de> Deserializer<'de> for Node<'_> {
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
         self.locate(match self.value {
             Value::StringLit(string) => visitor.visit_str(&string.value),
-            Value::NumberLit(number) => {
-                number.value.parse().map_err(de::Error::custom).and_then(|it| visitor.visit_f64(it))
-            }
+            Value::NumberLit(number) => number
+                .value
+                .parse()
+                .map_err(de::Error::custom)
+                .and_then(|it| visitor.visit_f64(it)),
             Value::BooleanLit(boolean) => visitor.visit_bool(boolean.value),
-            Value::NullKeyword(_) => Err(de::Error::invalid_type(de::Unexpected::Other("null"), &visitor)),
-            Value::Array(array) => {
-                visitor.visit_seq(SeqDeserializer::new(array.elements.iter().map(|value| Node { value, ..self })))
-            }
+            Value::NullKeyword(_) => Err(de::Error::invalid_type(
+                de::Unexpected::Other("null"),
+                &visitor,
+            )),
+            Value::Array(array) => visitor.visit_seq(SeqDeserializer::new(
+                array.elements.iter().map(|value| Node { value, ..self }),
+            )),
             Value::Object(object) => {
-                let entries = object
-                    .properties
-                    .iter()
-                    .map(|it| (it.name.as_str(), Node { value: &it.value, key: Some(it.name.as_str()) }));
+                let entries = object.properties.iter().map(|it| {
+                    (
+                        it.name.as_str(),
+                        Node {
+                            value: &it.value,
+                            key: Some(it.name.as_str()),
+                        },
+                    )
+                });
                 visitor.visit_map(MapDeserializer::new(entries))
             }
         })
     }
 
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        self.only_if(self.value.as_number_lit().is_some(), "a number, with no quotes", visitor)
+        self.only_if(
+            self.value.as_number_lit().is_some(),
+            "a number, with no quotes",
+            visitor,
+        )
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        self.only_if(self.value.as_string_lit().is_some(), "text in quotes", visitor)
+        self.only_if(
+            self.value.as_string_lit().is_some(),
+            "text in quotes",
+            visitor,
+        )
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        self.only_if(self.value.as_boolean_lit().is_some(), "true or false, with no quotes", visitor)
+        self.only_if(
+            self.value.as_boolean_lit().is_some(),
+            "true or false, with no quotes",
+            visitor,
+        )
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
@@ -183,10 +253,15 @@ impl<'de> Deserializer<'de> for Node<'_> {
     ) -> Result<V::Value, Mismatch> {
         let entries = match self.value {
             Value::Object(object) => match_fields(object, fields),
-            Value::StringLit(_) if fields.first() == Some(&SHORTHAND_FIELD) => Ok(vec![(SHORTHAND_FIELD, self)]),
+            Value::StringLit(_) if fields.first() == Some(&SHORTHAND_FIELD) => {
+                Ok(vec![(SHORTHAND_FIELD, self)])
+            }
             _ => Err(de::Error::custom("expected an object in { }")),
         };
-        self.locate(entries.and_then(|entries| visitor.visit_map(MapDeserializer::new(entries.into_iter()))))
+        self.locate(
+            entries
+                .and_then(|entries| visitor.visit_map(MapDeserializer::new(entries.into_iter()))),
+        )
     }
 
     serde::forward_to_deserialize_any! {
@@ -217,13 +292,31 @@ mod tests {
                 "line 2, column 3: unknown key \"blacklist\"; did you mean \"commandBlacklist\"?",
             ),
             (r#"{"limits": {"memory": 1}}"#, "did you mean \"memoryMb\"?"),
-            (r#"{"workers": 1, "Workers": 2}"#, "column 16: the key \"workers\" is given twice"),
-            (r#"{"workers": 0}"#, "column 13: workers: 0 is not a whole number from 1 to 4096"),
-            (r#"{"commandTimeoutSeconds": -1}"#, "commandTimeoutSeconds: -1.0 is not a number of seconds above 0"),
-            (r#"{"commandBlacklist": ["a", null]}"#, "column 28: commandBlacklist: expected text in quotes"),
-            (r#"{"commandBlacklist": "a"}"#, "commandBlacklist: expected a list"),
+            (
+                r#"{"workers": 1, "Workers": 2}"#,
+                "column 16: the key \"workers\" is given twice",
+            ),
+            (
+                r#"{"workers": 0}"#,
+                "column 13: workers: 0 is not a whole number from 1 to 4096",
+            ),
+            (
+                r#"{"commandTimeoutSeconds": -1}"#,
+                "commandTimeoutSeconds: -1.0 is not a number of seconds above 0",
+            ),
+            (
+                r#"{"commandBlacklist": ["a", null]}"#,
+                "column 28: commandBlacklist: expected text in quotes",
+            ),
+            (
+                r#"{"commandBlacklist": "a"}"#,
+                "commandBlacklist: expected a list",
+            ),
             (r#"{"workers": "4"}"#, "workers: expected a number"),
-            (r#"{"env": {"set": {"CI": 1}}}"#, "CI: expected text in quotes"),
+            (
+                r#"{"env": {"set": {"CI": 1}}}"#,
+                "CI: expected text in quotes",
+            ),
             (r#"{"commandBlacklist": ["a" "b"]}"#, "line 1, column 26"),
         ] {
             let error = parse(text).unwrap_err().to_string();
@@ -233,16 +326,25 @@ mod tests {
 
     #[test]
     fn keys_match_in_any_case_but_variable_names_keep_theirs() {
-        let text =
-            r#"{"ENV": {"Set": {"a": "1", "A": "2"}}, "shell": null, "commandallowlist": ["ls", {"Command": "cat"}]}"#;
+        let text = r#"{"ENV": {"Set": {"a": "1", "A": "2"}}, "shell": null, "commandallowlist": ["ls", {"Command": "cat"}]}"#;
         let settings = parse(text).unwrap();
         assert_eq!(settings.env.set.len(), 2);
-        let allowed: Vec<_> = settings.command_allowlist.unwrap().into_iter().map(|it| it.command).collect();
+        let allowed: Vec<_> = settings
+            .command_allowlist
+            .unwrap()
+            .into_iter()
+            .map(|it| it.command)
+            .collect();
         assert_eq!(allowed, ["ls", "cat"]);
     }
 
     #[test]
     fn a_legacy_code_page_is_named_instead_of_misread() {
-        assert!(decode(b"{\"shell\": \"caf\xe9\"}").unwrap_err().to_string().contains("column 15: this is not UTF-8"));
+        assert!(
+            decode(b"{\"shell\": \"caf\xe9\"}")
+                .unwrap_err()
+                .to_string()
+                .contains("column 15: this is not UTF-8")
+        );
     }
 }

@@ -26,14 +26,24 @@ pub struct Places<'a> {
 impl<'a> Places<'a> {
     pub fn after(previous: Option<&'a Config>) -> Self {
         let plan = previous.and_then(|config| config.sandbox.as_ref());
-        let now = plan.iter().flat_map(|plan| plan.writable.iter().chain(&plan.shared));
-        let open: BTreeSet<_> = now.chain(previous.iter().flat_map(|config| &config.once_open)).collect();
+        let now = plan
+            .iter()
+            .flat_map(|plan| plan.writable.iter().chain(&plan.shared));
+        let open: BTreeSet<_> = now
+            .chain(previous.iter().flat_map(|config| &config.once_open))
+            .collect();
         let open = open.into_iter().cloned().collect();
-        Self { earlier: previous.map(|config| &config.resolved), open, ..Self::default() }
+        Self {
+            earlier: previous.map(|config| &config.resolved),
+            open,
+            ..Self::default()
+        }
     }
 
     fn pinned(&self, path: &Path) -> Option<&'a PathBuf> {
-        self.earlier?.get(path).filter(|target| is_inside(target, &self.open))
+        self.earlier?
+            .get(path)
+            .filter(|target| is_inside(target, &self.open))
     }
 
     pub fn resolve(&mut self, path: &Path) -> PathBuf {
@@ -43,7 +53,10 @@ impl<'a> Places<'a> {
             self.links.extend(route.links);
             route.target
         };
-        self.resolved.entry(path.to_owned()).or_insert_with(|| pinned.unwrap_or_else(follow)).clone()
+        self.resolved
+            .entry(path.to_owned())
+            .or_insert_with(|| pinned.unwrap_or_else(follow))
+            .clone()
     }
 
     /// Resolves the paths under one key. Each that is new must pass `exists`.
@@ -55,7 +68,9 @@ impl<'a> Places<'a> {
     ) -> Result<Vec<PathBuf>, ConfigError> {
         let resolve = |text: &String| match expand(key, text)? {
             path if self.pinned(&path).is_some() || exists(&path) => Ok(self.resolve(&path)),
-            _ => Err(ConfigError::Invalid(format!("{key}: {text:?} does not exist, or is not a folder"))),
+            _ => Err(ConfigError::Invalid(format!(
+                "{key}: {text:?} does not exist, or is not a folder"
+            ))),
         };
         texts.iter().map(resolve).collect()
     }
@@ -63,10 +78,18 @@ impl<'a> Places<'a> {
 
 /// Makes a path absolute, with `~` as the home folder.
 pub fn expand(key: &str, text: &str) -> Result<PathBuf, ConfigError> {
-    let in_home = Path::new(text).strip_prefix("~").ok().and_then(|rest| Some(env::home_dir()?.join(rest)));
-    let is_plain = !text.contains(['*', '\0']) && (in_home.is_some() || !text.starts_with(['$', '~']));
-    let path = std::path::absolute(in_home.unwrap_or_else(|| text.into())).ok().filter(|_| is_plain);
+    let in_home = Path::new(text)
+        .strip_prefix("~")
+        .ok()
+        .and_then(|rest| Some(env::home_dir()?.join(rest)));
+    let is_plain =
+        !text.contains(['*', '\0']) && (in_home.is_some() || !text.starts_with(['$', '~']));
+    let path = std::path::absolute(in_home.unwrap_or_else(|| text.into()))
+        .ok()
+        .filter(|_| is_plain);
     path.ok_or_else(|| {
-        ConfigError::Invalid(format!("{key}: {text:?} is not a plain path; only a leading ~/ is expanded"))
+        ConfigError::Invalid(format!(
+            "{key}: {text:?} is not a plain path; only a leading ~/ is expanded"
+        ))
     })
 }

@@ -109,7 +109,8 @@ impl<const MIN: u32, const MAX: u32> TryFrom<f64> for Within<MIN, MAX> {
 
     fn try_from(number: f64) -> Result<Self, String> {
         let fits = number.fract() == 0.0 && (f64::from(MIN)..=f64::from(MAX)).contains(&number);
-        fits.then_some(Self(number as u32)).ok_or_else(|| format!("{number} is not a whole number from {MIN} to {MAX}"))
+        fits.then_some(Self(number as u32))
+            .ok_or_else(|| format!("{number} is not a whole number from {MIN} to {MAX}"))
     }
 }
 

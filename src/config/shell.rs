@@ -22,15 +22,28 @@ pub struct Shell {
 impl Shell {
     /// `None` if there is no such program.
     pub(super) fn find(named: Option<&str>) -> Option<Self> {
-        let defaults: &[&str] = if cfg!(windows) { &["cmd.exe"] } else { &["/bin/bash", "bash", "/bin/sh"] };
+        let defaults: &[&str] = if cfg!(windows) {
+            &["cmd.exe"]
+        } else {
+            &["/bin/bash", "bash", "/bin/sh"]
+        };
         let path = named.map_or_else(|| defaults.iter().find_map(|name| locate(name)), locate)?;
         // /bin/sh is a link to one or another.
-        let kind = match path.canonicalize().ok()?.file_stem()?.to_ascii_lowercase().to_str() {
+        let kind = match path
+            .canonicalize()
+            .ok()?
+            .file_stem()?
+            .to_ascii_lowercase()
+            .to_str()
+        {
             Some("bash") => ShellKind::Bash,
             Some("cmd") => ShellKind::Cmd,
             _ => ShellKind::Other,
         };
-        Some(Self { path: path.to_str()?.to_owned(), kind })
+        Some(Self {
+            path: path.to_str()?.to_owned(),
+            kind,
+        })
     }
 }
 
@@ -42,5 +55,7 @@ fn locate(name: &str) -> Option<PathBuf> {
     let search = env::var_os("PATH")?;
     let folders = env::split_paths(&search).filter(|folder| folder.is_absolute());
     let spellings = |path: PathBuf| [path.with_added_extension(env::consts::EXE_EXTENSION), path];
-    folders.flat_map(|folder| spellings(folder.join(name))).find(|path| path.is_file())
+    folders
+        .flat_map(|folder| spellings(folder.join(name)))
+        .find(|path| path.is_file())
 }

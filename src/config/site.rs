@@ -40,21 +40,33 @@ impl Site {
     pub(super) fn grants(&self, places: &mut Places<'_>) -> Grants {
         let mut own = vec![self.workspace.clone()];
         if self.containment == Containment::Sandbox {
-            own.extend(toolchains::folders(&self.cache).into_iter().chain(self.temporary.clone()));
+            own.extend(
+                toolchains::folders(&self.cache)
+                    .into_iter()
+                    .chain(self.temporary.clone()),
+            );
         }
         // A command that could open the lock could hold it, and so block edits of the policy.
         let lock = edit::lock_path(&Route::of(&self.config).target);
         Grants {
             own: own.iter().map(|path| places.resolve(path)).collect(),
             guarded: [&[(self.config.clone(), "--config")], &self.guarded[..]].concat(),
-            secrets: [&[(self.state.clone(), "--state"), (lock, "--config")], &self.secrets[..]].concat(),
+            secrets: [
+                &[(self.state.clone(), "--state"), (lock, "--config")],
+                &self.secrets[..],
+            ]
+            .concat(),
             ..Grants::default()
         }
     }
 
     /// The config file's path, for the operator.
     pub fn describe_config(&self) -> String {
-        let missing = if self.config.exists() { "" } else { " (not there, so the defaults apply)" };
+        let missing = if self.config.exists() {
+            ""
+        } else {
+            " (not there, so the defaults apply)"
+        };
         format!("{}{missing}", self.config.display())
     }
 
@@ -63,7 +75,10 @@ impl Site {
         let mut private = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700);
-        private.recursive(true).create(&self.state).map_err(|error| about(&self.state, error))?;
+        private
+            .recursive(true)
+            .create(&self.state)
+            .map_err(|error| about(&self.state, error))?;
         fs::create_dir_all(&self.workspace).map_err(|error| about(&self.workspace, error))
     }
 }

@@ -26,9 +26,13 @@ pub struct Tokens {
 impl TokenFiles {
     /// Makes those of the files that belong in `state` and do not exist yet.
     pub fn make_missing(&self, state: &Path) -> io::Result<()> {
-        for path in [&self.agent, &self.admin].into_iter().filter(|it| it.parent() == Some(state) && !it.exists()) {
+        for path in [&self.agent, &self.admin]
+            .into_iter()
+            .filter(|it| it.parent() == Some(state) && !it.exists())
+        {
             // It has mode 0600 and appears whole. If another server is first, that one's token stands.
-            let mut file = tempfile::NamedTempFile::new_in(state).map_err(|error| about(state, error))?;
+            let mut file =
+                tempfile::NamedTempFile::new_in(state).map_err(|error| about(state, error))?;
             file.write_all(random_hex::<32>().as_bytes())?;
             if let Err(failed) = file.persist_noclobber(path)
                 && failed.error.kind() != io::ErrorKind::AlreadyExists
@@ -40,9 +44,15 @@ impl TokenFiles {
     }
 
     pub fn load(&self) -> io::Result<Tokens> {
-        let tokens = Tokens { agent: read_token(&self.agent)?, admin: read_token(&self.admin)? };
+        let tokens = Tokens {
+            agent: read_token(&self.agent)?,
+            admin: read_token(&self.admin)?,
+        };
         if tokens.agent == tokens.admin {
-            return Err(about(&self.admin, io::Error::other("the admin token must differ from the agent's")));
+            return Err(about(
+                &self.admin,
+                io::Error::other("the admin token must differ from the agent's"),
+            ));
         }
         Ok(tokens)
     }
@@ -61,8 +71,13 @@ impl Tokens {
 pub fn read_token(path: &Path) -> io::Result<String> {
     let bytes = fs::read(path).map_err(|error| about(path, error))?;
     match encoding_rs::UTF_8.decode(&bytes).0.trim() {
-        token if !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token.to_owned()),
-        _ => Err(about(path, io::Error::other("a token must be one word of printable ASCII"))),
+        token if !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) => {
+            Ok(token.to_owned())
+        }
+        _ => Err(about(
+            path,
+            io::Error::other("a token must be one word of printable ASCII"),
+        )),
     }
 }
 

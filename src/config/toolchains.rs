@@ -21,7 +21,15 @@ const CACHES: [(&str, &str); 7] = [
 ];
 const CARGO: &str = "cargo";
 const TOOLS: &str = "tools";
-const CREDENTIAL_KEYS: [&str; 7] = ["_auth", "_authtoken", "_password", "username", "token", "secret-key", "key"];
+const CREDENTIAL_KEYS: [&str; 7] = [
+    "_auth",
+    "_authtoken",
+    "_password",
+    "username",
+    "token",
+    "secret-key",
+    "key",
+];
 
 /// The folders that commands may write. The server writes only directly in these, which no command can swap for a link.
 pub fn folders(cache: &Path) -> [PathBuf; 2] {
@@ -31,27 +39,41 @@ pub fn folders(cache: &Path) -> [PathBuf; 2] {
 pub fn variables(cache: &Path, own_npmrc: bool) -> Vec<(&'static str, String)> {
     let [cargo, tools] = folders(cache);
     let in_tools = |name: &str| tools.join(name).display().to_string();
-    let mut variables: Vec<_> = CACHES.map(|(variable, folder)| (variable, in_tools(folder))).into();
+    let mut variables: Vec<_> = CACHES
+        .map(|(variable, folder)| (variable, in_tools(folder)))
+        .into();
     variables.push(("CARGO_HOME", cargo.display().to_string()));
-    variables.push(("MAVEN_ARGS", format!("-Dmaven.repo.local={}", in_tools("maven"))));
+    variables.push((
+        "MAVEN_ARGS",
+        format!("-Dmaven.repo.local={}", in_tools("maven")),
+    ));
     variables.extend(own_npmrc.then(|| ("NPM_CONFIG_USERCONFIG", in_tools("npmrc"))));
     variables
 }
 
 /// Where the operator keeps npm's settings, tokens among them.
 pub fn operator_npmrc() -> Option<PathBuf> {
-    let named = ["NPM_CONFIG_USERCONFIG", "npm_config_userconfig"].into_iter().find_map(env::var_os);
-    named.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".npmrc")))
+    let named = ["NPM_CONFIG_USERCONFIG", "npm_config_userconfig"]
+        .into_iter()
+        .find_map(env::var_os);
+    named
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".npmrc")))
 }
 
 /// Copies the operator's mirror and proxy settings, without credentials, to where the tools now look.
 pub fn copy_settings(cache: &Path) -> io::Result<()> {
     let [cargo, tools] = folders(cache);
-    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
-    let cargo_configs = cargo_home.into_iter().flat_map(|home| [home.join("config"), home.join("config.toml")]);
-    for (sources, folder, name) in
-        [(cargo_configs.collect(), cargo, "config.toml"), (Vec::from_iter(operator_npmrc()), tools, "npmrc")]
-    {
+    let cargo_home = env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let cargo_configs = cargo_home
+        .into_iter()
+        .flat_map(|home| [home.join("config"), home.join("config.toml")]);
+    for (sources, folder, name) in [
+        (cargo_configs.collect(), cargo, "config.toml"),
+        (Vec::from_iter(operator_npmrc()), tools, "npmrc"),
+    ] {
         fs::create_dir_all(&folder).map_err(|error| about(&folder, error))?;
         // Commands write here, so one of them must not be able to keep the server from starting.
         if let Err(error) = copy_first(sources, &folder, name) {
@@ -62,23 +84,35 @@ pub fn copy_settings(cache: &Path) -> io::Result<()> {
 }
 
 fn copy_first(sources: Vec<PathBuf>, folder: &Path, name: &str) -> io::Result<()> {
-    let source = sources.into_iter().find_map(|source| fs::read_to_string(source).ok()).unwrap_or_default();
+    let source = sources
+        .into_iter()
+        .find_map(|source| fs::read_to_string(source).ok())
+        .unwrap_or_default();
     // A rename replaces a link that a command left here, where a write would follow it.
     let mut copy = tempfile::NamedTempFile::new_in(folder)?;
     copy.write_all(without_credentials(&source).as_bytes())?;
-    copy.persist(folder.join(name)).map(drop).map_err(|error| error.error)
+    copy.persist(folder.join(name))
+        .map(drop)
+        .map_err(|error| error.error)
 }
 
 fn without_credentials(settings: &str) -> String {
     let holds_credential = |line: &str| {
         // Every `=`, because a TOML table may be written on one line. A key's last word is the setting's own name.
         line.match_indices('=').any(|(end, _)| {
-            let key =
-                line[..end].trim_end().rsplit([':', '.', ' ', '{', ',']).next().unwrap_or_default().to_lowercase();
+            let key = line[..end]
+                .trim_end()
+                .rsplit([':', '.', ' ', '{', ','])
+                .next()
+                .unwrap_or_default()
+                .to_lowercase();
             CREDENTIAL_KEYS.contains(&key.trim_matches(['"', '\'', '\t']))
         })
     };
-    settings.split_inclusive('\n').filter(|line| !holds_credential(line)).collect()
+    settings
+        .split_inclusive('\n')
+        .filter(|line| !holds_credential(line))
+        .collect()
 }
 
 #[cfg(test)]
@@ -86,8 +120,7 @@ mod tests {
     #[test]
     fn mirrors_stay_and_credentials_go() {
         let kept = "registry=https://npm.example/\n@keystone:registry=https://npm.example/\n[env]\nTOKENIZERS_PARALLELISM = 1\n[registries.a]\nindex = \"x\"\n";
-        let secret =
-            "//npm.example/:_authToken=s\n_password = s\ntoken = \"s\"\nb = { index = \"x\", token = \"s\" }\n";
+        let secret = "//npm.example/:_authToken=s\n_password = s\ntoken = \"s\"\nb = { index = \"x\", token = \"s\" }\n";
         assert_eq!(super::without_credentials(&[secret, kept].concat()), kept);
     }
 }

@@ -24,22 +24,35 @@ type Events = mpsc::Sender<notify::Result<Event>>;
 
 /// Calls `on_change` on a thread of its own whenever one of the files may have changed, and once at the start.
 /// While it returns false it is also called now and then, since what it needs may be another file.
-pub fn watch(files: Vec<PathBuf>, mut on_change: impl FnMut() -> bool + Send + 'static) -> io::Result<()> {
+pub fn watch(
+    files: Vec<PathBuf>,
+    mut on_change: impl FnMut() -> bool + Send + 'static,
+) -> io::Result<()> {
     let watch = move || {
         let (sender, events) = mpsc::channel();
         let mut watchers = Watchers::new(&sender)
-            .inspect_err(|error| tracing::warn!(%error, "cannot watch files, so polling them instead"))
+            .inspect_err(
+                |error| tracing::warn!(%error, "cannot watch files, so polling them instead"),
+            )
             .ok();
         loop {
             let mut survey = Survey::of(&files);
-            let armed = watchers.as_mut().is_some_and(|watchers| watchers.arm(&survey).is_ok());
+            let armed = watchers
+                .as_mut()
+                .is_some_and(|watchers| watchers.arm(&survey).is_ok());
             let retry_at = (!on_change()).then(|| Instant::now() + SAFETY_POLL_INTERVAL);
-            let interval = if armed { SAFETY_POLL_INTERVAL } else { POLL_INTERVAL };
+            let interval = if armed {
+                SAFETY_POLL_INTERVAL
+            } else {
+                POLL_INTERVAL
+            };
             // The first look is at once: it catches what changed while the watches were being set.
             let mut next_look = Instant::now();
             loop {
                 match events.recv_timeout(next_look.saturating_duration_since(Instant::now())) {
-                    Ok(Ok(event)) if !event.need_rescan() && !survey.is_touched_by(&event) => continue,
+                    Ok(Ok(event)) if !event.need_rescan() && !survey.is_touched_by(&event) => {
+                        continue;
+                    }
                     Ok(_) => break,
                     Err(_) if std::mem::replace(&mut survey, Survey::of(&files)) != survey => break,
                     Err(_) if retry_at.is_some_and(|moment| Instant::now() >= moment) => break,
@@ -50,7 +63,10 @@ pub fn watch(files: Vec<PathBuf>, mut on_change: impl FnMut() -> bool + Send + '
             events.try_iter().for_each(drop);
         }
     };
-    thread::Builder::new().name("file-watch".to_owned()).spawn(watch).map(drop)
+    thread::Builder::new()
+        .name("file-watch".to_owned())
+        .spawn(watch)
+        .map(drop)
 }
 
 /// What to watch, and how the files look now.
@@ -66,10 +82,19 @@ impl Survey {
         let mut survey = Self::default();
         for route in files.iter().map(|file| Route::of(file)) {
             // The file's folder, and the one above it in which that folder would be made again.
-            let nearest = route.target.ancestors().skip(1).filter(|folder| folder.is_dir()).take(2);
-            survey.folders.extend(nearest.chain(route.links.iter().filter_map(|it| it.parent())).map(Path::to_owned));
-            let looks =
-                fs::metadata(&route.target).map(|it| (route.target, it.len(), it.modified().ok(), it.permissions()));
+            let nearest = route
+                .target
+                .ancestors()
+                .skip(1)
+                .filter(|folder| folder.is_dir())
+                .take(2);
+            survey.folders.extend(
+                nearest
+                    .chain(route.links.iter().filter_map(|it| it.parent()))
+                    .map(Path::to_owned),
+            );
+            let looks = fs::metadata(&route.target)
+                .map(|it| (route.target, it.len(), it.modified().ok(), it.permissions()));
             survey.files.extend(looks);
             survey.steps.extend(route.steps);
         }
@@ -89,17 +114,26 @@ struct Watchers {
 
 impl Watchers {
     fn new(events: &Events) -> notify::Result<Self> {
-        let watcher =
-            |kinds| RecommendedWatcher::new(events.clone(), notify::Config::default().with_event_kinds(kinds));
+        let watcher = |kinds| {
+            RecommendedWatcher::new(
+                events.clone(),
+                notify::Config::default().with_event_kinds(kinds),
+            )
+        };
         Ok(Self {
-            names: watcher(EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME)?,
+            names: watcher(
+                EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME,
+            )?,
             contents: watcher(EventKindMask::MODIFY_DATA | EventKindMask::MODIFY_META)?,
         })
     }
 
     fn arm(&mut self, survey: &Survey) -> notify::Result<()> {
         watch_only(&mut self.names, survey.folders.iter())?;
-        watch_only(&mut self.contents, survey.files.iter().map(|(path, ..)| path))
+        watch_only(
+            &mut self.contents,
+            survey.files.iter().map(|(path, ..)| path),
+        )
     }
 }
 

@@ -35,17 +35,29 @@ pub struct Environment {
 
 impl Environment {
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.changes.get(name).map_or_else(|| self.config.environment.get(name), Option::as_ref).map(String::as_str)
+        self.changes
+            .get(name)
+            .map_or_else(|| self.config.environment.get(name), Option::as_ref)
+            .map(String::as_str)
     }
 
     pub fn set(&mut self, name: &str, value: impl Into<String>) {
-        self.changes.insert(canonical_name(name), Some(value.into()));
+        self.changes
+            .insert(canonical_name(name), Some(value.into()));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        let kept = self.config.environment.iter().filter(|(name, _)| !self.changes.contains_key(*name));
-        let changed = self.changes.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
-        kept.chain(changed).map(|(name, value)| (name.as_str(), value.as_str()))
+        let kept = self
+            .config
+            .environment
+            .iter()
+            .filter(|(name, _)| !self.changes.contains_key(*name));
+        let changed = self
+            .changes
+            .iter()
+            .filter_map(|(name, value)| Some((name, value.as_ref()?)));
+        kept.chain(changed)
+            .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 }
 
@@ -58,25 +70,59 @@ pub fn admit(
     is_job: bool,
 ) -> Result<Admitted, Error> {
     let seconds = |it: Duration| it.as_secs_f64();
-    let asked = at_most("timeout_seconds", request.timeout, config.max_timeout, "maxTimeoutSeconds", seconds)?;
-    let timeout = if is_job || request.timeout.is_some() { asked } else { config.timeout };
-    let max_output_bytes =
-        at_most("max_output_bytes", request.max_output_bytes, config.max_output_bytes, "maxOutputBytes", |it| it)?;
+    let asked = at_most(
+        "timeout_seconds",
+        request.timeout,
+        config.max_timeout,
+        "maxTimeoutSeconds",
+        seconds,
+    )?;
+    let timeout = if is_job || request.timeout.is_some() {
+        asked
+    } else {
+        config.timeout
+    };
+    let max_output_bytes = at_most(
+        "max_output_bytes",
+        request.max_output_bytes,
+        config.max_output_bytes,
+        "maxOutputBytes",
+        |it| it,
+    )?;
     let limits = tighten(config.limits, request.limits)?;
-    let directory = request.working_directory.as_ref().or(session.directory.as_ref());
+    let directory = request
+        .working_directory
+        .as_ref()
+        .or(session.directory.as_ref());
     let directory = resolve_directory(directory.map_or("", String::as_str), &config.roots)?;
 
-    let mut environment = Environment { config: config.clone(), changes: BTreeMap::new() };
+    let mut environment = Environment {
+        config: config.clone(),
+        changes: BTreeMap::new(),
+    };
     if request.terminal.is_some() {
         environment.set("TERM", "xterm-256color");
     }
     // The policy may have tightened since the session got a variable.
-    let carried = || session.variables.iter().filter(|(name, value)| policy.may_set(name, value.as_deref()));
-    environment.changes.extend(carried().map(|(name, value)| (name.clone(), value.clone())));
-    request.env.iter().for_each(|(name, value)| environment.set(name, value));
+    let carried = || {
+        session
+            .variables
+            .iter()
+            .filter(|(name, value)| policy.may_set(name, value.as_deref()))
+    };
+    environment
+        .changes
+        .extend(carried().map(|(name, value)| (name.clone(), value.clone())));
+    request
+        .env
+        .iter()
+        .for_each(|(name, value)| environment.set(name, value));
     environment.set("PWD", &directory);
-    let caller_variables: Vec<_> =
-        carried().map(|(name, _)| name).chain(request.env.keys()).map(String::as_str).collect();
+    let caller_variables: Vec<_> = carried()
+        .map(|(name, _)| name)
+        .chain(request.env.keys())
+        .map(String::as_str)
+        .collect();
 
     let verdict = policy.judge(&Subject {
         invocation: &request.invocation,
@@ -94,7 +140,16 @@ pub fn admit(
     }
     let caller_variables = caller_variables.into_iter().map(String::from).collect();
     let config = config.clone();
-    Ok(Admitted { config, directory, environment, caller_variables, permit, timeout, limits, max_output_bytes })
+    Ok(Admitted {
+        config,
+        directory,
+        environment,
+        caller_variables,
+        permit,
+        timeout,
+        limits,
+        max_output_bytes,
+    })
 }
 
 pub fn interactive_shell_refusal() -> Error {
@@ -113,25 +168,47 @@ fn at_most<T: PartialOrd + Copy, Shown: Display>(
     show: impl Fn(T) -> Shown,
 ) -> Result<T, Error> {
     match asked {
-        Some(asked) if asked > limit => {
-            Err(invalid(format!("{field} is {}, above the server's {key} of {}.", show(asked), show(limit))))
-        }
+        Some(asked) if asked > limit => Err(invalid(format!(
+            "{field} is {}, above the server's {key} of {}.",
+            show(asked),
+            show(limit)
+        ))),
         _ => Ok(asked.unwrap_or(limit)),
     }
 }
 
 fn tighten(limits: Limits, asked: TighterLimits) -> Result<Limits, Error> {
     if asked.network == Some(true) && !limits.network {
-        return Err(invalid("limits.network cannot be true, because the server's sandbox.network is false."));
+        return Err(invalid(
+            "limits.network cannot be true, because the server's sandbox.network is false.",
+        ));
     }
     let (mib, seconds) = (|bytes| bytes / MIB, |time: Duration| time.as_secs_f64());
     Ok(Limits {
-        memory_bytes: at_most("limits.memory_mb", asked.memory_bytes, limits.memory_bytes, "memoryMb", mib)?,
+        memory_bytes: at_most(
+            "limits.memory_mb",
+            asked.memory_bytes,
+            limits.memory_bytes,
+            "memoryMb",
+            mib,
+        )?,
         processor_time: match limits.processor_time {
-            Some(limit) => Some(at_most("limits.cpu_seconds", asked.processor_time, limit, "cpuSeconds", seconds)?),
+            Some(limit) => Some(at_most(
+                "limits.cpu_seconds",
+                asked.processor_time,
+                limit,
+                "cpuSeconds",
+                seconds,
+            )?),
             None => asked.processor_time,
         },
-        processes: at_most("limits.processes", asked.processes, limits.processes, "processes", |it| it)?,
+        processes: at_most(
+            "limits.processes",
+            asked.processes,
+            limits.processes,
+            "processes",
+            |it| it,
+        )?,
         file_size_bytes: at_most(
             "limits.file_size_mb",
             asked.file_size_bytes,
@@ -146,17 +223,27 @@ fn tighten(limits: Limits, asked: TighterLimits) -> Result<Limits, Error> {
 /// The first root is the workspace.
 pub fn resolve_directory(asked: &str, roots: &[PathBuf]) -> Result<String, Error> {
     let workspace = &roots[0];
-    let target = if asked.is_empty() { workspace.clone() } else { Route::of(&workspace.join(asked)).target };
+    let target = if asked.is_empty() {
+        workspace.clone()
+    } else {
+        Route::of(&workspace.join(asked)).target
+    };
     if !roots.iter().any(|root| target.starts_with(root)) {
         let roots: Vec<_> = roots.iter().map(|root| root.to_string_lossy()).collect();
-        let message = format!("Working directory must be under {}. '{asked}' is not.", roots.join(" or "));
+        let message = format!(
+            "Working directory must be under {}. '{asked}' is not.",
+            roots.join(" or ")
+        );
         return Err(Reason::DirectoryOutsideRoots.because(message));
     }
     match target.to_str() {
         // A missing workspace is made when a command starts.
         Some(directory) if target == *workspace || target.is_dir() => Ok(directory.to_owned()),
-        Some(directory) => Err(Reason::DirectoryMissing
-            .because(format!("Working directory '{directory}' does not exist or is no folder."))),
-        None => Err(invalid(format!("Working directory '{asked}' leads to a name that is not UTF-8."))),
+        Some(directory) => Err(Reason::DirectoryMissing.because(format!(
+            "Working directory '{directory}' does not exist or is no folder."
+        ))),
+        None => Err(invalid(format!(
+            "Working directory '{asked}' leads to a name that is not UTF-8."
+        ))),
     }
 }

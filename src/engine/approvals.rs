@@ -50,12 +50,19 @@ impl Approval {
     fn size(&self) -> usize {
         self.command.len()
             + self.stdin.len()
-            + self.env.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
+            + self
+                .env
+                .iter()
+                .map(|(name, value)| name.len() + value.len())
+                .sum::<usize>()
     }
 
     /// Returns whether the command was still waiting.
     pub(super) fn answer(&self, decision: Decision) -> bool {
-        self.reply.lock().take().is_some_and(|reply| reply.send(decision).is_ok())
+        self.reply
+            .lock()
+            .take()
+            .is_some_and(|reply| reply.send(decision).is_ok())
     }
 }
 
@@ -70,7 +77,9 @@ struct Listing<'a>(&'a Approvals, &'a str);
 
 impl Drop for Listing<'_> {
     fn drop(&mut self) {
-        self.0.pending.send_modify(|pending| pending.retain(|approval| approval.id != self.1));
+        self.0
+            .pending
+            .send_modify(|pending| pending.retain(|approval| approval.id != self.1));
     }
 }
 
@@ -88,7 +97,12 @@ impl Approvals {
         self.is_unattended.store(true, Relaxed);
     }
 
-    pub(super) async fn ask(&self, execution: &Execution, request: &Request, admitted: &Admitted) -> Result<(), Error> {
+    pub(super) async fn ask(
+        &self,
+        execution: &Execution,
+        request: &Request,
+        admitted: &Admitted,
+    ) -> Result<(), Error> {
         if self.is_unattended.load(Relaxed) {
             return Err(Reason::ApprovalRejected.because(
                 "Command was not approved: it is not in commandWhitelist, and `terminald mcp` has no admin to ask.",
@@ -96,13 +110,18 @@ impl Approvals {
         }
         let patience = admitted.config.confirmation_timeout;
         let (reply, decision) = oneshot::channel();
-        let with_value = |name: &String| Some((name.clone(), admitted.environment.get(name)?.to_owned()));
+        let with_value =
+            |name: &String| Some((name.clone(), admitted.environment.get(name)?.to_owned()));
         let approval = Arc::new(Approval {
             id: execution.id.clone(),
             command: request.invocation.text().into_owned(),
             directory: admitted.directory.clone(),
             caller: execution.caller.name.clone(),
-            env: admitted.caller_variables.iter().filter_map(with_value).collect(),
+            env: admitted
+                .caller_variables
+                .iter()
+                .filter_map(with_value)
+                .collect(),
             stdin: request.stdin.clone().unwrap_or_default(),
             whitelist_entries: admitted.permit.whitelist_additions.clone(),
             expires: Instant::now() + patience,
@@ -111,11 +130,15 @@ impl Approvals {
         let expires = approval.expires;
         let is_listed = self.pending.send_if_modified(|pending| {
             let size: usize = pending.iter().chain([&approval]).map(|it| it.size()).sum();
-            (pending.len() < MAX_PENDING && size <= MAX_PENDING_BYTES).then(|| pending.push(approval)).is_some()
+            (pending.len() < MAX_PENDING && size <= MAX_PENDING_BYTES)
+                .then(|| pending.push(approval))
+                .is_some()
         });
         if !is_listed {
             let limit = format!("{MAX_PENDING} commands or {} MiB", MAX_PENDING_BYTES >> 20);
-            return Err(Reason::QueueFull.because(format!("Too much waits for approval; the limit is {limit}.")));
+            return Err(Reason::QueueFull.because(format!(
+                "Too much waits for approval; the limit is {limit}."
+            )));
         }
         let _listing = Listing(self, &execution.id);
         match tokio::time::timeout_at(expires, decision).await {

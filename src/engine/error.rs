@@ -57,13 +57,23 @@ impl Reason {
         use Reason::*;
         matches!(
             self,
-            Blacklisted | NotAllowlisted | VariableRefused | DirectoryOutsideRoots | DirectoryMissing | Unparseable
+            Blacklisted
+                | NotAllowlisted
+                | VariableRefused
+                | DirectoryOutsideRoots
+                | DirectoryMissing
+                | Unparseable
         )
     }
 
     pub fn because(self, message: impl ToString) -> Error {
         let message = shorten(&message.to_string(), MAX_MESSAGE_BYTES).into_owned();
-        Error { reason: self, message, entry: None, span: None }
+        Error {
+            reason: self,
+            message,
+            entry: None,
+            span: None,
+        }
     }
 }
 
@@ -90,8 +100,14 @@ impl From<Refusal> for Error {
             RefusalKind::Variable => Reason::VariableRefused,
             RefusalKind::Syntax => Reason::Unparseable,
         };
-        let entry = refusal.entry.map(|entry| shorten(&entry, MAX_ENTRY_BYTES).into_owned());
-        Self { entry, span: refusal.span, ..reason.because(refusal.message) }
+        let entry = refusal
+            .entry
+            .map(|entry| shorten(&entry, MAX_ENTRY_BYTES).into_owned());
+        Self {
+            entry,
+            span: refusal.span,
+            ..reason.because(refusal.message)
+        }
     }
 }
 

@@ -52,7 +52,12 @@ pub struct Execution {
 }
 
 impl Execution {
-    pub(super) fn new(id: String, request: &Request, caller: Caller, is_job: bool) -> (Arc<Self>, Controls) {
+    pub(super) fn new(
+        id: String,
+        request: &Request,
+        caller: Caller,
+        is_job: bool,
+    ) -> (Arc<Self>, Controls) {
         let (controls, receiver) = mpsc::unbounded_channel();
         let execution = Self {
             id,
@@ -80,7 +85,11 @@ impl Execution {
     /// Returns when no process of it is left.
     pub async fn stop(&self) {
         self.control(Control::Stop);
-        _ = self.progress.subscribe().wait_for(|progress| progress.finished).await;
+        _ = self
+            .progress
+            .subscribe()
+            .wait_for(|progress| progress.finished)
+            .await;
     }
 }
 
@@ -110,8 +119,18 @@ impl Ticket {
 
     pub(super) fn stored(completed: Arc<Completed>) -> Self {
         let id = completed.id.clone();
-        let (_, progress) = watch::channel(Progress { announced: true, answer: Some(Ok(completed)), finished: true });
-        Self { id, is_repeat: true, progress, stop_on_drop: None, give_up: None }
+        let (_, progress) = watch::channel(Progress {
+            announced: true,
+            answer: Some(Ok(completed)),
+            finished: true,
+        });
+        Self {
+            id,
+            is_repeat: true,
+            progress,
+            stop_on_drop: None,
+            give_up: None,
+        }
     }
 
     /// From here on, the command survives this ticket.
@@ -135,7 +154,10 @@ impl Ticket {
         Ok(completed)
     }
 
-    async fn wait<T>(&mut self, pick: impl Fn(&Progress) -> Option<Result<T, Error>>) -> Result<T, Error> {
+    async fn wait<T>(
+        &mut self,
+        pick: impl Fn(&Progress) -> Option<Result<T, Error>>,
+    ) -> Result<T, Error> {
         let mut picked = None;
         let waiting = self.progress.wait_for(|progress| {
             picked = pick(progress);
@@ -155,7 +177,9 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.stop_on_drop.as_ref().inspect(|controls| _ = controls.send(Control::Stop));
+        self.stop_on_drop
+            .as_ref()
+            .inspect(|controls| _ = controls.send(Control::Stop));
     }
 }
 
@@ -180,7 +204,9 @@ pub struct Registry {
 
 impl Registry {
     pub(super) fn insert(&self, execution: Arc<Execution>) {
-        self.executions.lock().insert(execution.id.clone(), execution);
+        self.executions
+            .lock()
+            .insert(execution.id.clone(), execution);
     }
 
     pub(super) fn remove(&self, id: &str) {

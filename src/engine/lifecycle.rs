@@ -48,12 +48,17 @@ impl Task {
         let span = self.engine.records.begin_span(&self.execution);
         let ran = async {
             let (turn, mut admitted) = turn?.wait(&self, &mut controls).await?;
-            span.variables().for_each(|(name, value)| admitted.environment.set(&name, value));
-            Run::new(&self, turn, admitted, delivery).execute(controls).await
+            span.variables()
+                .for_each(|(name, value)| admitted.environment.set(&name, value));
+            Run::new(&self, turn, admitted, delivery)
+                .execute(controls)
+                .await
         };
         let ran = ran.await;
         if let Err(error) = &ran {
-            self.engine.records.refused(&self.execution, &self.request, error);
+            self.engine
+                .records
+                .refused(&self.execution, &self.request, error);
             self.answer(Err(error.clone()));
         }
         span.end(ran);
@@ -103,7 +108,10 @@ impl<'a> Run<'a> {
         let request = &task.request;
         let (captures, feed) = match delivery {
             Delivery::Result => (true, None),
-            Delivery::Stream(feed) => (request.request_id.is_some() || request.format == Format::Report, Some(feed)),
+            Delivery::Stream(feed) => (
+                request.request_id.is_some() || request.format == Format::Report,
+                Some(feed),
+            ),
             Delivery::Job => (false, None),
         };
         Self {
@@ -121,9 +129,18 @@ impl<'a> Run<'a> {
     }
 
     async fn execute(mut self, controls: Controls) -> Result<Exit, Error> {
-        let Task { engine, execution, request } = self.task;
+        let Task {
+            engine,
+            execution,
+            request,
+        } = self.task;
         let launch = self.launch(controls)?;
-        engine.records.starting(execution, request, &self.admitted, self.turn.arrived.elapsed());
+        engine.records.starting(
+            execution,
+            request,
+            &self.admitted,
+            self.turn.arrived.elapsed(),
+        );
         execution.started.get_or_init(Instant::now);
         let exit = engine.spawner.run(launch, &mut self).await?;
 
@@ -140,8 +157,14 @@ impl<'a> Run<'a> {
     }
 
     fn launch(&mut self, controls: Controls) -> Result<Launch, Error> {
-        let Task { execution, request, .. } = self.task;
-        let program = Program::choose(&request.invocation, &mut self.admitted, self.turn.session.is_some())?;
+        let Task {
+            execution, request, ..
+        } = self.task;
+        let program = Program::choose(
+            &request.invocation,
+            &mut self.admitted,
+            self.turn.session.is_some(),
+        )?;
         self.state = program.state;
         let grace = self.fit_to_deadline()?;
         let input = self.input()?;
@@ -151,7 +174,10 @@ impl<'a> Run<'a> {
             _ = std::fs::create_dir_all(admitted.config.workspace());
         }
         let mut environment = String::with_capacity(2048);
-        admitted.environment.iter().for_each(|(name, value)| environment.extend([name, "=", value, "\0"]));
+        admitted
+            .environment
+            .iter()
+            .for_each(|(name, value)| environment.extend([name, "=", value, "\0"]));
         Ok(Launch {
             command: Command {
                 argv: program.argv,
@@ -162,7 +188,9 @@ impl<'a> Run<'a> {
                 grace,
                 limits: admitted.limits,
                 terminal: request.terminal,
-                keep_background: request.keep_background.then_some(admitted.config.max_timeout),
+                keep_background: request
+                    .keep_background
+                    .then_some(admitted.config.max_timeout),
             },
             sandbox: admitted.config.sandbox.clone(),
             input,
@@ -179,29 +207,49 @@ impl<'a> Run<'a> {
 
     /// Shortens the time-out so that the result can still reach a caller whose deadline is nearer. Returns the grace.
     fn fit_to_deadline(&mut self) -> Result<Duration, Error> {
-        let answer_by = self.turn.answer_by.filter(|_| !self.task.execution.is_job());
-        let Some(left) = answer_by.map(|moment| moment.duration_since(tokio::time::Instant::now())) else {
+        let answer_by = self
+            .turn
+            .answer_by
+            .filter(|_| !self.task.execution.is_job());
+        let Some(left) = answer_by.map(|moment| moment.duration_since(tokio::time::Instant::now()))
+        else {
             return Ok(GRACE);
         };
         if left.is_zero() {
-            return Err(Reason::DeadlineBeforeStart.because("The call's deadline left no time to run the command."));
+            return Err(Reason::DeadlineBeforeStart
+                .because("The call's deadline left no time to run the command."));
         }
-        let grace = left.saturating_sub(self.admitted.timeout).max(left / 8).min(GRACE);
+        let grace = left
+            .saturating_sub(self.admitted.timeout)
+            .max(left / 8)
+            .min(GRACE);
         self.admitted.timeout = self.admitted.timeout.min(left - grace);
         Ok(grace)
     }
 
     fn input(&mut self) -> Result<Option<Input>, Error> {
-        let Task { execution, request, .. } = self.task;
+        let Task {
+            execution, request, ..
+        } = self.task;
         let first = request.stdin.clone().unwrap_or_default();
         if !execution.is_job() {
-            return Ok((request.stdin.is_some() || request.terminal.is_some()).then(|| Input::closed_after(first)));
+            return Ok((request.stdin.is_some() || request.terminal.is_some())
+                .then(|| Input::closed_after(first)));
         }
-        let Admitted { permit, directory, config, .. } = &self.admitted;
-        let mut shell = permit.shell_reads_stdin.then(|| (ShellInput::default(), directory.clone()));
+        let Admitted {
+            permit,
+            directory,
+            config,
+            ..
+        } = &self.admitted;
+        let mut shell = permit
+            .shell_reads_stdin
+            .then(|| (ShellInput::default(), directory.clone()));
         if let Some((guard, _)) = &mut shell {
             // A later write may finish a command that begins here.
-            super::without_stalling(first.len(), || guard.admit(&config.policy, directory, &first))?;
+            super::without_stalling(first.len(), || {
+                guard.admit(&config.policy, directory, &first)
+            })?;
         }
         let (input, writer) = Input::open_after(first);
         self.job_input = Some(JobInput { writer, shell });
@@ -209,16 +257,29 @@ impl<'a> Run<'a> {
     }
 
     fn become_job(&mut self) {
-        let Task { engine, execution, request } = self.task;
+        let Task {
+            engine,
+            execution,
+            request,
+        } = self.task;
         execution.is_job.store(true, Relaxed);
-        self.job = Some(engine.jobs.add(execution.clone(), request.format, self.job_input.take()));
+        self.job = Some(
+            engine
+                .jobs
+                .add(execution.clone(), request.format, self.job_input.take()),
+        );
     }
 
     /// Also frees the worker and the session for the next call.
     fn complete(&mut self, exit: Exit) -> Completed {
-        let Task { execution, request, .. } = self.task;
-        let notes =
-            self.turn.session.take().map(|(session, _turn)| session.advance(&self.admitted, &exit, self.state.take()));
+        let Task {
+            execution, request, ..
+        } = self.task;
+        let notes = self
+            .turn
+            .session
+            .take()
+            .map(|(session, _turn)| session.advance(&self.admitted, &exit, self.state.take()));
         (self.turn.worker_slot, self.feed) = (None, None);
         Completed {
             id: execution.id.clone(),
@@ -241,11 +302,16 @@ impl Observer for Run<'_> {
         if self.task.execution.is_job() {
             self.become_job();
         }
-        self.task.execution.progress.send_modify(|progress| progress.announced = true);
+        self.task
+            .execution
+            .progress
+            .send_modify(|progress| progress.announced = true);
     }
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<()> {
-        self.feed.as_ref().map_or(Poll::Ready(()), |feed| feed.poll_ready(context))
+        self.feed
+            .as_ref()
+            .map_or(Poll::Ready(()), |feed| feed.poll_ready(context))
     }
 
     fn output(&mut self, stream: Stream, bytes: &mut BytesMut) {
@@ -258,7 +324,9 @@ impl Observer for Run<'_> {
             if let Some(captures) = self.captures.as_mut() {
                 captures[stream as usize].push(bytes)
             }
-            self.job.as_ref().inspect(|job| self.task.engine.jobs.append(job, stream, bytes));
+            self.job
+                .as_ref()
+                .inspect(|job| self.task.engine.jobs.append(job, stream, bytes));
             self.feed.as_ref().inspect(|feed| feed.push(stream, bytes));
         }
         bytes.clear();
@@ -270,9 +338,9 @@ impl Observer for Run<'_> {
             self.become_job();
             let mut completed = self.complete(exit);
             completed.job_id = Some(id.clone());
-            completed
-                .notes
-                .push(format!("Its background processes go on as job {id}. End them with StopJob, not `kill`."));
+            completed.notes.push(format!(
+                "Its background processes go on as job {id}. End them with StopJob, not `kill`."
+            ));
             self.task.answer(Ok(Arc::new(completed)));
         }
         self.admitted.timeout = self.admitted.config.max_timeout;

@@ -107,17 +107,34 @@ impl Engine {
     }
 
     /// Dropping the future stops the command, unless it has a `request_id`.
-    pub async fn execute(self: &Arc<Self>, request: Request, caller: Caller) -> Result<Arc<Completed>, Error> {
-        self.submit(request, caller, Delivery::Result)?.answer().await
+    pub async fn execute(
+        self: &Arc<Self>,
+        request: Request,
+        caller: Caller,
+    ) -> Result<Arc<Completed>, Error> {
+        self.submit(request, caller, Delivery::Result)?
+            .answer()
+            .await
     }
 
     /// The feed ends before the ticket has its answer. For a repeat it is empty, and the answer holds the output.
-    pub fn stream(self: &Arc<Self>, request: Request, caller: Caller) -> Result<(Ticket, FeedReader), Error> {
+    pub fn stream(
+        self: &Arc<Self>,
+        request: Request,
+        caller: Caller,
+    ) -> Result<(Ticket, FeedReader), Error> {
         let (writer, reader) = output::feed();
-        Ok((self.submit(request, caller, Delivery::Stream(writer))?, reader))
+        Ok((
+            self.submit(request, caller, Delivery::Stream(writer))?,
+            reader,
+        ))
     }
 
-    pub async fn start_job(self: &Arc<Self>, request: Request, caller: Caller) -> Result<String, Error> {
+    pub async fn start_job(
+        self: &Arc<Self>,
+        request: Request,
+        caller: Caller,
+    ) -> Result<String, Error> {
         let mut ticket = self.submit(request, caller, Delivery::Job)?;
         ticket.started().await?;
         ticket.release();
@@ -127,26 +144,53 @@ impl Engine {
     /// `policy` stands in for the configured one.
     pub async fn check(&self, request: &Request, policy: Option<&Policy>) -> Result<Permit, Error> {
         request.validate()?;
-        let (config, session) = (self.store.config(), self.sessions.peek(request.session_id.as_deref()));
-        Ok(self.admit(&config, policy.unwrap_or(&config.policy), request, &session, false).await?.permit)
+        let (config, session) = (
+            self.store.config(),
+            self.sessions.peek(request.session_id.as_deref()),
+        );
+        Ok(self
+            .admit(
+                &config,
+                policy.unwrap_or(&config.policy),
+                request,
+                &session,
+                false,
+            )
+            .await?
+            .permit)
     }
 
-    fn submit(self: &Arc<Self>, request: Request, caller: Caller, delivery: Delivery) -> Result<Ticket, Error> {
+    fn submit(
+        self: &Arc<Self>,
+        request: Request,
+        caller: Caller,
+        delivery: Delivery,
+    ) -> Result<Ticket, Error> {
         let id = self.instance.clone() + &random_hex::<12>();
-        let (execution, controls) = Execution::new(id, &request, caller, matches!(delivery, Delivery::Job));
+        let (execution, controls) =
+            Execution::new(id, &request, caller, matches!(delivery, Delivery::Job));
         if let Delivery::Stream(feed) = &delivery {
             execution.feed.get_or_init(|| feed.cutter());
         }
         let mut ticket = Ticket::new(&execution, false, request.request_id.is_none());
         if let Some(id) = &request.request_id {
             let earlier = self.retries.claim(id, &request, &execution);
-            ticket = earlier.inspect_err(|error| self.records.refused(&execution, &request, error))?.unwrap_or(ticket);
+            ticket = earlier
+                .inspect_err(|error| self.records.refused(&execution, &request, error))?
+                .unwrap_or(ticket);
             ticket.give_up = execution.caller.answer_by();
         }
         if !ticket.is_repeat {
             let turn = Turn::take(self, &execution, &request);
             self.registry.insert(execution.clone());
-            tokio::spawn(Task { engine: self.clone(), execution, request }.run(turn, delivery, controls));
+            tokio::spawn(
+                Task {
+                    engine: self.clone(),
+                    execution,
+                    request,
+                }
+                .run(turn, delivery, controls),
+            );
         }
         Ok(ticket)
     }
@@ -159,7 +203,9 @@ impl Engine {
         session: &SessionState,
         is_job: bool,
     ) -> Result<Admitted, Error> {
-        if self.store.site().containment == Containment::Group && request.limits != TighterLimits::default() {
+        if self.store.site().containment == Containment::Group
+            && request.limits != TighterLimits::default()
+        {
             return Err(Reason::Unsupported.because("limits need a Linux server."));
         }
         let size = request.stdin.as_ref().map_or(0, |stdin| stdin.len())
@@ -167,8 +213,14 @@ impl Engine {
                 Invocation::Line(line) => line.len(),
                 Invocation::Argv(argv) => argv.iter().map(|word| word.len() + 1).sum(),
             };
-        let _permit = if size > INLINE_ANALYSIS_BYTES { self.long_analyses.acquire().await.ok() } else { None };
-        without_stalling(size, || admit::admit(config, policy, request, session, is_job))
+        let _permit = if size > INLINE_ANALYSIS_BYTES {
+            self.long_analyses.acquire().await.ok()
+        } else {
+            None
+        };
+        without_stalling(size, || {
+            admit::admit(config, policy, request, session, is_job)
+        })
     }
 
     /// Refuses new and waiting commands, and lets running ones finish until `grace_over`. Then it stops them, so each
@@ -186,18 +238,31 @@ impl Engine {
 /// The verdict of a configuration on a request, for use with no server.
 pub fn check_offline(config: &Arc<Config>, request: &Request) -> Result<Permit, Error> {
     request.validate()?;
-    Ok(admit::admit(config, &config.policy, request, &SessionState::default(), false)?.permit)
+    Ok(admit::admit(
+        config,
+        &config.policy,
+        request,
+        &SessionState::default(),
+        false,
+    )?
+    .permit)
 }
 
 /// Runs an analysis of `size` bytes. For a long one, this thread's other tasks move to another thread first.
 fn without_stalling<T>(size: usize, analysis: impl FnOnce() -> T) -> T {
-    if size > INLINE_ANALYSIS_BYTES { tokio::task::block_in_place(analysis) } else { analysis() }
+    if size > INLINE_ANALYSIS_BYTES {
+        tokio::task::block_in_place(analysis)
+    } else {
+        analysis()
+    }
 }
 
 async fn expire(engine: Weak<Engine>) {
     loop {
         tokio::time::sleep(EXPIRY_INTERVAL).await;
-        let Some(engine) = engine.upgrade() else { return };
+        let Some(engine) = engine.upgrade() else {
+            return;
+        };
         let now = Instant::now();
         engine.sessions.expire(now);
         engine.retries.expire(now);

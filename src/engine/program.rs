@@ -35,20 +35,40 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn choose(invocation: &Invocation, admitted: &mut Admitted, in_session: bool) -> Result<Self, Error> {
+    pub fn choose(
+        invocation: &Invocation,
+        admitted: &mut Admitted,
+        in_session: bool,
+    ) -> Result<Self, Error> {
         let line = match invocation {
-            Invocation::Argv(argv) => return Ok(Self { argv: argv.clone(), ..Self::default() }),
+            Invocation::Argv(argv) => {
+                return Ok(Self {
+                    argv: argv.clone(),
+                    ..Self::default()
+                });
+            }
             Invocation::Line(line) => line,
         };
         let shell = &admitted.config.shell;
         if shell.kind == ShellKind::Cmd {
             return if in_session {
-                Err(Reason::Unsupported.because("session_id needs a POSIX shell, and this server's is cmd.exe."))
-            } else if line.encode_utf16().count() > LONGEST_CMD_LINE || line.trim_end().contains('\n') {
-                Err(invalid(format!("cmd.exe runs one line of at most {LONGEST_CMD_LINE} characters. Join with &&.")))
+                Err(Reason::Unsupported
+                    .because("session_id needs a POSIX shell, and this server's is cmd.exe."))
+            } else if line.encode_utf16().count() > LONGEST_CMD_LINE
+                || line.trim_end().contains('\n')
+            {
+                Err(invalid(format!(
+                    "cmd.exe runs one line of at most {LONGEST_CMD_LINE} characters. Join with &&."
+                )))
             } else {
-                let argv = [shell.path.as_str()].into_iter().chain(CMD_FLAGS).chain([line.as_str()]);
-                Ok(Self { argv: argv.map(String::from).collect(), ..Self::default() })
+                let argv = [shell.path.as_str()]
+                    .into_iter()
+                    .chain(CMD_FLAGS)
+                    .chain([line.as_str()]);
+                Ok(Self {
+                    argv: argv.map(String::from).collect(),
+                    ..Self::default()
+                })
             };
         }
 
@@ -56,13 +76,22 @@ impl Program {
         // One external program cannot change a session's state.
         let is_simple = admitted.permit.direct.is_some();
         // bash replaces itself with a lone program. Other shells may stay, and then report its death in their own way.
-        if shell.kind == ShellKind::Bash && line.len() <= LONGEST_ARGUMENT && passes_through(&admitted.environment) {
+        if shell.kind == ShellKind::Bash
+            && line.len() <= LONGEST_ARGUMENT
+            && passes_through(&admitted.environment)
+        {
             program.shortcut = admitted.permit.direct.take();
         }
-        let script = program.script(line, in_session && !is_simple).map_err(StartError::from)?;
+        let script = program
+            .script(line, in_session && !is_simple)
+            .map_err(StartError::from)?;
         // `--` keeps a line that begins with a dash from being taken for the shell's own options.
         let guard = line.starts_with(['-', '+']).then(|| "--".to_owned());
-        program.argv = [shell.path.clone(), "-c".to_owned()].into_iter().chain(guard).chain([script]).collect();
+        program.argv = [shell.path.clone(), "-c".to_owned()]
+            .into_iter()
+            .chain(guard)
+            .chain([script])
+            .collect();
         Ok(program)
     }
 

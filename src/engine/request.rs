@@ -80,9 +80,15 @@ impl Request {
             Invocation::Argv(argv) => argv,
         };
         if words.first().is_none_or(|first| first.trim().is_empty()) {
-            return Err(invalid("The command is empty. Set `command` to a shell line, or `argv` to a program."));
+            return Err(invalid(
+                "The command is empty. Set `command` to a shell line, or `argv` to a program.",
+            ));
         }
-        within("The command", words.iter().map(|word| word.len() + 1).sum::<usize>() - 1, MAX_COMMAND_BYTES)?;
+        within(
+            "The command",
+            words.iter().map(|word| word.len() + 1).sum::<usize>() - 1,
+            MAX_COMMAND_BYTES,
+        )?;
         for word in words {
             without_nul("The command", word)?;
             if let Invocation::Argv(_) = self.invocation {
@@ -104,25 +110,47 @@ impl Request {
                     "{name:?} is not a variable name: use letters, digits and _, no digit first."
                 )));
             }
-            within(&format!("The variable {name}"), name.len() + 1 + value.len(), MAX_STRING_BYTES)?;
+            within(
+                &format!("The variable {name}"),
+                name.len() + 1 + value.len(),
+                MAX_STRING_BYTES,
+            )?;
             without_nul(&format!("The variable {name}"), value)?;
         }
-        within("request_id", self.request_id.as_ref().map_or(0, String::len), MAX_ID_BYTES)?;
-        within("session_id", self.session_id.as_ref().map_or(0, String::len), MAX_ID_BYTES)
+        within(
+            "request_id",
+            self.request_id.as_ref().map_or(0, String::len),
+            MAX_ID_BYTES,
+        )?;
+        within(
+            "session_id",
+            self.session_id.as_ref().map_or(0, String::len),
+            MAX_ID_BYTES,
+        )
     }
 }
 
 fn within(what: &str, length: usize, limit: usize) -> Result<(), Error> {
-    let unit = if limit == MAX_COMMAND_BYTES { " (2 MiB)" } else { "" };
+    let unit = if limit == MAX_COMMAND_BYTES {
+        " (2 MiB)"
+    } else {
+        ""
+    };
     if length > limit {
-        Err(invalid(format!("{what} has {length} bytes; the limit is {limit}{unit}.")))
+        Err(invalid(format!(
+            "{what} has {length} bytes; the limit is {limit}{unit}."
+        )))
     } else {
         Ok(())
     }
 }
 
 fn without_nul(what: &str, text: &str) -> Result<(), Error> {
-    text.find('\0').map_or(Ok(()), |offset| Err(invalid(format!("{what} has a NUL byte at offset {offset}."))))
+    text.find('\0').map_or(Ok(()), |offset| {
+        Err(invalid(format!(
+            "{what} has a NUL byte at offset {offset}."
+        )))
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,7 +188,9 @@ impl Caller {
 
     /// The last moment at which an answer can still arrive in time.
     pub fn answer_by(&self) -> Option<Instant> {
-        let margin = |deadline: Instant| (deadline.duration_since(Instant::now()) / 8).min(MAX_DEADLINE_MARGIN);
+        let margin = |deadline: Instant| {
+            (deadline.duration_since(Instant::now()) / 8).min(MAX_DEADLINE_MARGIN)
+        };
         self.deadline.map(|deadline| deadline - margin(deadline))
     }
 }

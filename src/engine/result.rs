@@ -42,7 +42,9 @@ impl Output {
     pub(super) fn of(captures: Option<[Capture; 2]>, format: Format) -> Self {
         match captures {
             None => Self::Elsewhere,
-            Some(captures) if format == Format::Bytes => Self::Bytes(captures.map(Capture::into_bytes)),
+            Some(captures) if format == Format::Bytes => {
+                Self::Bytes(captures.map(Capture::into_bytes))
+            }
             Some(captures) => Self::Text(captures.map(Capture::into_text)),
         }
     }
@@ -67,10 +69,20 @@ impl Completed {
     }
 
     pub(super) fn report_with(&self, stdout: &str, stderr: &str) -> String {
-        let mut report = self.failure().map_or_else(String::new, |failure| format!("Error: {failure}\n"));
+        let mut report = self
+            .failure()
+            .map_or_else(String::new, |failure| format!("Error: {failure}\n"));
         // As a shell would show it.
-        let code = self.exit.code.or(self.exit.signal.map(|signal| 128 + signal)).unwrap_or(-1);
-        _ = write!(report, "ExitCode: {code}\n{}", streams_report(stdout, stderr));
+        let code = self
+            .exit
+            .code
+            .or(self.exit.signal.map(|signal| 128 + signal))
+            .unwrap_or(-1);
+        _ = write!(
+            report,
+            "ExitCode: {code}\n{}",
+            streams_report(stdout, stderr)
+        );
         for note in self.notes.iter().cloned().chain(self.implied_notes()) {
             _ = write!(report, "\nNote: {note}");
         }
@@ -79,19 +91,39 @@ impl Completed {
 
     /// Why the command did not run to its own end.
     pub fn failure(&self) -> Option<String> {
-        let Limits { memory_bytes, processor_time, processes, file_size_bytes, .. } = self.limits;
+        let Limits {
+            memory_bytes,
+            processor_time,
+            processes,
+            file_size_bytes,
+            ..
+        } = self.limits;
         let seconds = |time: Duration| time.as_millis() as f64 / 1000.0;
         let passed = |limit: String| format!("Command passed its limit of {limit}.");
         Some(match self.exit.outcome {
             Outcome::Exited => return None,
-            Outcome::Signaled => format!("Command was killed by signal {}.", self.exit.signal.unwrap_or_default()),
-            Outcome::TimedOut => format!("Command timed out after {} seconds.", seconds(self.timeout)),
+            Outcome::Signaled => format!(
+                "Command was killed by signal {}.",
+                self.exit.signal.unwrap_or_default()
+            ),
+            Outcome::TimedOut => {
+                format!("Command timed out after {} seconds.", seconds(self.timeout))
+            }
             Outcome::MemoryLimit => passed(format!("{} MiB of memory", memory_bytes / MIB)),
-            Outcome::CpuLimit => passed(format!("{} seconds of CPU time", seconds(processor_time.unwrap_or_default()))),
-            Outcome::ProcessLimit => passed(format!("{processes} processes or {} threads", self.limits.threads())),
+            Outcome::CpuLimit => passed(format!(
+                "{} seconds of CPU time",
+                seconds(processor_time.unwrap_or_default())
+            )),
+            Outcome::ProcessLimit => passed(format!(
+                "{processes} processes or {} threads",
+                self.limits.threads()
+            )),
             Outcome::FileSizeLimit => passed(format!("{} MiB for one file", file_size_bytes / MIB)),
             Outcome::Stopped => "Command was stopped.".to_owned(),
-            Outcome::Lost => "Command lost its worker and was stopped. It may have done part of its work.".to_owned(),
+            Outcome::Lost => {
+                "Command lost its worker and was stopped. It may have done part of its work."
+                    .to_owned()
+            }
         })
     }
 
@@ -100,8 +132,9 @@ impl Completed {
         let leftovers = (stopped > 0 && self.exit.outcome == Outcome::Exited).then(|| {
             format!("{stopped} background process(es) were stopped when the command exited. To keep them, set keep_background.")
         });
-        let dropped = matches!(self.output, Output::Dropped)
-            .then(|| "This request_id has run before, and its output is no longer stored.".to_owned());
+        let dropped = matches!(self.output, Output::Dropped).then(|| {
+            "This request_id has run before, and its output is no longer stored.".to_owned()
+        });
         leftovers.into_iter().chain(dropped)
     }
 }

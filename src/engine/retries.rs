@@ -47,23 +47,39 @@ enum State {
 
 impl Default for Retries {
     fn default() -> Self {
-        Self { max_ids: MAX_IDS, max_bytes: MAX_STORED_BYTES, hasher: RandomState::new(), table: Mutex::default() }
+        Self {
+            max_ids: MAX_IDS,
+            max_bytes: MAX_STORED_BYTES,
+            hasher: RandomState::new(),
+            table: Mutex::default(),
+        }
     }
 }
 
 fn weight(completed: &Completed) -> usize {
-    completed.command.len() + completed.output.contents().iter().map(|it| it.len()).sum::<usize>()
+    completed.command.len()
+        + completed
+            .output
+            .contents()
+            .iter()
+            .map(|it| it.len())
+            .sum::<usize>()
 }
 
 impl Retries {
     /// Returns the earlier run of this id. If there is none, `execution` becomes that.
-    pub fn claim(&self, id: &str, request: &Request, execution: &Arc<Execution>) -> Result<Option<Ticket>, Error> {
+    pub fn claim(
+        &self,
+        id: &str,
+        request: &Request,
+        execution: &Arc<Execution>,
+    ) -> Result<Option<Ticket>, Error> {
         let fingerprint = self.hasher.hash_one((request, execution.is_job()));
         let mut table = self.table.lock();
         match table.entries.get(id) {
-            Some((earlier, _)) if *earlier != fingerprint => {
-                Err(Reason::RequestIdReused.because(format!("request_id {id:?} was used for a different request.")))
-            }
+            Some((earlier, _)) if *earlier != fingerprint => Err(Reason::RequestIdReused.because(
+                format!("request_id {id:?} was used for a different request."),
+            )),
             Some((_, State::Running(earlier))) => {
                 // The first caller's connection may be dead but still open, and its stream would hold the command up.
                 earlier.feed.get().inspect(|feed| feed.cut());
@@ -76,7 +92,10 @@ impl Retries {
                 WINDOW.as_secs()
             ))),
             None => {
-                table.entries.insert(id.to_owned(), (fingerprint, State::Running(execution.clone())));
+                table.entries.insert(
+                    id.to_owned(),
+                    (fingerprint, State::Running(execution.clone())),
+                );
                 Ok(None)
             }
         }
@@ -97,24 +116,34 @@ impl Retries {
 
     pub fn expire(&self, now: Instant) {
         let table = &mut *self.table.lock();
-        while table.ended.front().is_some_and(|(ended, _)| now.duration_since(*ended) >= WINDOW) {
+        while table
+            .ended
+            .front()
+            .is_some_and(|(ended, _)| now.duration_since(*ended) >= WINDOW)
+        {
             if table.without_output == 0 {
                 table.drop_oldest_output();
             }
             table.without_output -= 1;
-            table.ended.pop_front().map(|(_, id)| table.entries.remove(&id));
+            table
+                .ended
+                .pop_front()
+                .map(|(_, id)| table.entries.remove(&id));
         }
     }
 }
 
 impl Table {
     fn drop_oldest_output(&mut self) -> bool {
-        let Some((_, id)) = self.ended.get(self.without_output) else { return false };
+        let Some((_, id)) = self.ended.get(self.without_output) else {
+            return false;
+        };
         self.without_output += 1;
         if let Some((_, State::Ended(completed))) = self.entries.get_mut(id) {
             self.stored_bytes -= weight(completed);
             let completed = Arc::make_mut(completed);
-            completed.command = shorten(&completed.command, COMMAND_BYTES_ONCE_DROPPED).into_owned();
+            completed.command =
+                shorten(&completed.command, COMMAND_BYTES_ONCE_DROPPED).into_owned();
             if completed.output.contents().iter().any(|it| !it.is_empty()) {
                 completed.output = Output::Dropped;
             }
@@ -138,22 +167,43 @@ mod tests {
 
     fn run(retries: &Retries, id: &str) {
         assert!(claim(retries, id).unwrap().is_none());
-        let stream = Captured { content: "12345".to_owned(), ..Captured::default() };
+        let stream = Captured {
+            content: "12345".to_owned(),
+            ..Captured::default()
+        };
         retries.settle(
             id,
-            &Ok(Arc::new(Completed { output: Output::Text([stream.clone(), stream]), ..Completed::default() })),
+            &Ok(Arc::new(Completed {
+                output: Output::Text([stream.clone(), stream]),
+                ..Completed::default()
+            })),
         );
     }
 
     #[test]
     fn output_goes_before_ids_do_and_ids_go_only_with_time() {
-        let retries = Retries { max_ids: 2, max_bytes: 15, ..Retries::default() };
+        let retries = Retries {
+            max_ids: 2,
+            max_bytes: 15,
+            ..Retries::default()
+        };
         run(&retries, "old");
         run(&retries, "new");
-        let stored = |id| claim(&retries, id).unwrap().unwrap().answer().now_or_never().unwrap().unwrap();
+        let stored = |id| {
+            claim(&retries, id)
+                .unwrap()
+                .unwrap()
+                .answer()
+                .now_or_never()
+                .unwrap()
+                .unwrap()
+        };
         assert!(matches!(stored("old").output, Output::Dropped));
         assert_eq!(stored("new").output.contents(), [b"12345"; 2]);
-        assert_eq!(claim(&retries, "third").err().unwrap().reason, Reason::TableFull);
+        assert_eq!(
+            claim(&retries, "third").err().unwrap().reason,
+            Reason::TableFull
+        );
 
         retries.expire(Instant::now() + WINDOW);
         assert_eq!(retries.table.lock().stored_bytes, 0);

@@ -23,7 +23,8 @@ const BEFORE: &str = "__terminald_print() { pwd; printf '\\0'; export -p; printf
     elif [ -u /dev/fd/10 ]; then eval '__terminald_print >&10'; fi; }; \
     trap '{ __terminald_save; } 2>/dev/null' EXIT; eval ";
 /// Saves again outside the trap, which the line may have replaced.
-const AFTER: &str = " 9>&-; { set -- $?; set +xv; __terminald_save; } 2>/dev/null; exec 9>&-; exit $1";
+const AFTER: &str =
+    " 9>&-; { set -- $?; set +xv; __terminald_save; } 2>/dev/null; exec 9>&-; exit $1";
 
 pub struct StateCapture(Arc<File>);
 
@@ -64,11 +65,16 @@ impl StateCapture {
         if bytes.len() as u64 == MAX_STATE_BYTES {
             return Err(Unavailable::TooLarge);
         }
-        let [directory, exports, _, ..] = bytes.split(|&byte| byte == 0).collect::<Vec<_>>()[..] else {
+        let [directory, exports, _, ..] = bytes.split(|&byte| byte == 0).collect::<Vec<_>>()[..]
+        else {
             return Err(Unavailable::NotWritten);
         };
-        let directory = String::from_utf8_lossy(directory.strip_suffix(b"\n").unwrap_or(directory)).into_owned();
-        Ok(ShellState { directory, variables: parse_exports(exports) })
+        let directory = String::from_utf8_lossy(directory.strip_suffix(b"\n").unwrap_or(directory))
+            .into_owned();
+        Ok(ShellState {
+            directory,
+            variables: parse_exports(exports),
+        })
     }
 }
 
@@ -77,7 +83,8 @@ fn parse_exports(exports: &[u8]) -> BTreeMap<String, Option<String>> {
     let mut variables = BTreeMap::new();
     let mut bytes = exports.iter().copied().peekable();
     while bytes.peek().is_some() {
-        let head: Vec<_> = std::iter::from_fn(|| bytes.next_if(|byte| !matches!(byte, b'=' | b'\n'))).collect();
+        let head: Vec<_> =
+            std::iter::from_fn(|| bytes.next_if(|byte| !matches!(byte, b'=' | b'\n'))).collect();
         if bytes.next() != Some(b'=') {
             continue;
         }
@@ -98,12 +105,20 @@ fn unquote_line(bytes: &mut Peekable<impl Iterator<Item = u8>>) -> Vec<u8> {
             b'\'' => value.extend(bytes.by_ref().take_while(|&byte| byte != b'\'')),
             b'"' => {
                 while let Some(byte) = bytes.next().filter(|&byte| byte != b'"') {
-                    value.push(bytes.next_if(|next| byte == b'\\' && b"\"$`\\".contains(next)).unwrap_or(byte));
+                    value.push(
+                        bytes
+                            .next_if(|next| byte == b'\\' && b"\"$`\\".contains(next))
+                            .unwrap_or(byte),
+                    );
                 }
             }
             b'$' if bytes.next_if_eq(&b'\'').is_some() => {
                 while let Some(byte) = bytes.next().filter(|&byte| byte != b'\'') {
-                    value.extend(if byte == b'\\' { unescape(bytes) } else { Some(byte) });
+                    value.extend(if byte == b'\\' {
+                        unescape(bytes)
+                    } else {
+                        Some(byte)
+                    });
                 }
             }
             b'\\' => value.extend(bytes.next()),
@@ -116,13 +131,16 @@ fn unquote_line(bytes: &mut Peekable<impl Iterator<Item = u8>>) -> Vec<u8> {
 /// One escape of a `$'...'` string, after its backslash.
 fn unescape(bytes: &mut Peekable<impl Iterator<Item = u8>>) -> Option<u8> {
     let octal = std::iter::from_fn(|| bytes.next_if(|digit| (b'0'..=b'7').contains(digit))).take(3);
-    octal.map(|digit| digit - b'0').reduce(|sum, digit| sum.wrapping_mul(8) | digit).or_else(|| {
-        let letter = bytes.next()?;
-        Some(
-            b"abtnvfrE"
-                .iter()
-                .position(|&it| it == letter)
-                .map_or(letter, |index| b"\x07\x08\t\n\x0b\x0c\r\x1b"[index]),
-        )
-    })
+    octal
+        .map(|digit| digit - b'0')
+        .reduce(|sum, digit| sum.wrapping_mul(8) | digit)
+        .or_else(|| {
+            let letter = bytes.next()?;
+            Some(
+                b"abtnvfrE"
+                    .iter()
+                    .position(|&it| it == letter)
+                    .map_or(letter, |index| b"\x07\x08\t\n\x0b\x0c\r\x1b"[index]),
+            )
+        })
 }

@@ -34,23 +34,38 @@ impl Turn {
     pub fn take(engine: &Engine, execution: &Execution, request: &Request) -> Result<Self, Error> {
         request.validate()?;
         let config = engine.store.config();
-        let limit = config.workers.slots + config.workers.queue + config.jobs.slots + MAX_WAITING_ELSEWHERE;
+        let limit =
+            config.workers.slots + config.workers.queue + config.jobs.slots + MAX_WAITING_ELSEWHERE;
         if engine.registry.count() >= limit {
-            let message = format!("{limit} commands run or wait, which is the server's limit. This one did not run.");
+            let message = format!(
+                "{limit} commands run or wait, which is the server's limit. This one did not run."
+            );
             return Err(Reason::QueueFull.because(message));
         }
         Ok(Self {
             arrived: Instant::now(),
-            answer_by: execution.caller.answer_by().filter(|_| request.request_id.is_none()),
-            session: request.session_id.as_deref().map(|id| engine.sessions.join(id)).transpose()?,
+            answer_by: execution
+                .caller
+                .answer_by()
+                .filter(|_| request.request_id.is_none()),
+            session: request
+                .session_id
+                .as_deref()
+                .map(|id| engine.sessions.join(id))
+                .transpose()?,
             worker_slot: None,
             job_slot: None,
         })
     }
 
-    pub async fn wait(mut self, task: &Task, controls: &mut Controls) -> Result<(Self, Admitted), Error> {
+    pub async fn wait(
+        mut self,
+        task: &Task,
+        controls: &mut Controls,
+    ) -> Result<(Self, Admitted), Error> {
         let answer_by = self.answer_by;
-        let stopped = async { while !matches!(controls.recv().await, Some(Control::Stop) | None) {} };
+        let stopped =
+            async { while !matches!(controls.recv().await, Some(Control::Stop) | None) {} };
         let admitted = tokio::select! {
             // In this order, a caller who has left is noticed before a slot that has come free.
             biased;
@@ -67,7 +82,11 @@ impl Turn {
     }
 
     async fn acquire(&mut self, task: &Task) -> Result<Admitted, Error> {
-        let Task { engine, execution, request } = task;
+        let Task {
+            engine,
+            execution,
+            request,
+        } = task;
         let mut state = Arc::default();
         if let Some((session, place)) = self.session.take() {
             let place = place.granted().await;
@@ -87,7 +106,14 @@ impl Turn {
                 self.job_slot = Some(engine.job_slots.enter().map_err(jobs_full)?);
             }
             if self.worker_slot.is_none() && !execution.is_job() {
-                self.worker_slot = Some(engine.worker_slots.enter().map_err(queue_full)?.granted().await);
+                self.worker_slot = Some(
+                    engine
+                        .worker_slots
+                        .enter()
+                        .map_err(queue_full)?
+                        .granted()
+                        .await,
+                );
             }
             // What was refused while the command waited does not run.
             if Arc::ptr_eq(&admitted.config, &engine.store.config()) {
@@ -100,12 +126,25 @@ impl Turn {
 
     async fn admit(&self, task: &Task, state: &SessionState) -> Result<Admitted, Error> {
         let config = task.engine.store.config();
-        let admitted = task.engine.admit(&config, &config.policy, &task.request, state, task.execution.is_job()).await;
-        admitted.map_err(|error| match (&self.session, error.reason, &task.request.working_directory) {
-            (Some((session, _)), Reason::DirectoryMissing | Reason::DirectoryOutsideRoots, None) => {
-                session.lose_directory(&error)
+        let admitted = task
+            .engine
+            .admit(
+                &config,
+                &config.policy,
+                &task.request,
+                state,
+                task.execution.is_job(),
+            )
+            .await;
+        admitted.map_err(|error| {
+            match (&self.session, error.reason, &task.request.working_directory) {
+                (
+                    Some((session, _)),
+                    Reason::DirectoryMissing | Reason::DirectoryOutsideRoots,
+                    None,
+                ) => session.lose_directory(&error),
+                _ => error,
             }
-            _ => error,
         })
     }
 }
@@ -117,6 +156,7 @@ fn queue_full(Bounds { slots, queue }: Bounds) -> Error {
 }
 
 fn jobs_full(Bounds { slots, .. }: Bounds) -> Error {
-    Reason::JobsFull
-        .because(format!("The server is running its limit of {slots} jobs (maxJobs). Stop one, or try later."))
+    Reason::JobsFull.because(format!(
+        "The server is running its limit of {slots} jobs (maxJobs). Stop one, or try later."
+    ))
 }

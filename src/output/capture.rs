@@ -25,7 +25,12 @@ pub struct Captured<T> {
 
 impl Capture {
     pub fn new(limit: usize) -> Self {
-        Self { limit, head: Vec::new(), tail: VecDeque::new(), omitted: 0 }
+        Self {
+            limit,
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            omitted: 0,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -45,7 +50,11 @@ impl Capture {
             self.head.extend(omission(self.omitted).bytes());
         }
         self.head.extend_from_slice(self.tail.make_contiguous());
-        Captured { content: self.head.into(), truncated, invalid_utf8: false }
+        Captured {
+            content: self.head.into(),
+            truncated,
+            invalid_utf8: false,
+        }
     }
 
     /// The limit holds for the text as encoded, in which an invalid byte takes three.
@@ -56,7 +65,13 @@ impl Capture {
         let total = kept.len() as u64 + self.omitted;
         let (head, tail) = if self.omitted == 0 {
             kept = match String::from_utf8(kept) {
-                Ok(content) => return Captured { content, truncated: false, invalid_utf8: false },
+                Ok(content) => {
+                    return Captured {
+                        content,
+                        truncated: false,
+                        invalid_utf8: false,
+                    };
+                }
                 Err(error) => error.into_bytes(),
             };
             if widths(&kept).map(|(_, encoded)| encoded).sum::<usize>() <= self.limit {
@@ -69,21 +84,38 @@ impl Capture {
             (&kept[..], &kept[..])
         } else {
             let (head, tail) = kept.split_at(head_length);
-            (&head[whole_characters(head, false, true)], &tail[whole_characters(tail, true, false)])
+            (
+                &head[whole_characters(head, false, true)],
+                &tail[whole_characters(tail, true, false)],
+            )
         };
-        let (head, tail) = (fitting_start(head, self.limit.div_ceil(2)), fitting_end(tail, self.limit / 2));
+        let (head, tail) = (
+            fitting_start(head, self.limit.div_ceil(2)),
+            fitting_end(tail, self.limit / 2),
+        );
         let marker = omission(total - (head.len() + tail.len()) as u64);
         let (head, tail) = (String::from_utf8_lossy(head), String::from_utf8_lossy(tail));
-        let invalid_utf8 = [&head, &tail].iter().any(|text| matches!(text, std::borrow::Cow::Owned(_)));
-        Captured { content: [&*head, &marker, &*tail].concat(), truncated: true, invalid_utf8 }
+        let invalid_utf8 = [&head, &tail]
+            .iter()
+            .any(|text| matches!(text, std::borrow::Cow::Owned(_)));
+        Captured {
+            content: [&*head, &marker, &*tail].concat(),
+            truncated: true,
+            invalid_utf8,
+        }
     }
 }
 
 /// The length of each character or invalid sequence: in `bytes`, and once encoded.
 fn widths(bytes: &[u8]) -> impl Iterator<Item = (usize, usize)> {
     bytes.utf8_chunks().flat_map(|chunk| {
-        let invalid = (!chunk.invalid().is_empty()).then_some((chunk.invalid().len(), REPLACEMENT_LENGTH));
-        chunk.valid().chars().map(|it| (it.len_utf8(), it.len_utf8())).chain(invalid)
+        let invalid =
+            (!chunk.invalid().is_empty()).then_some((chunk.invalid().len(), REPLACEMENT_LENGTH));
+        chunk
+            .valid()
+            .chars()
+            .map(|it| (it.len_utf8(), it.len_utf8()))
+            .chain(invalid)
     })
 }
 
@@ -113,7 +145,10 @@ fn fitting_end(bytes: &[u8], limit: usize) -> &[u8] {
     if fits_as_it_is(bytes, limit) {
         return bytes;
     }
-    let excess = widths(bytes).map(|(_, encoded)| encoded).sum::<usize>().saturating_sub(limit);
+    let excess = widths(bytes)
+        .map(|(_, encoded)| encoded)
+        .sum::<usize>()
+        .saturating_sub(limit);
     &bytes[offset_after(bytes, |start, _| start < excess)..]
 }
 
@@ -145,14 +180,20 @@ mod tests {
     #[test]
     fn cuts_fall_between_characters() {
         let text = capture("€".repeat(100).as_bytes(), 8, 7).into_text();
-        assert_eq!((text.content.as_str(), text.invalid_utf8), ("€\n[... 294 bytes omitted ...]\n€", false));
+        assert_eq!(
+            (text.content.as_str(), text.invalid_utf8),
+            ("€\n[... 294 bytes omitted ...]\n€", false)
+        );
     }
 
     #[test]
     fn replacement_characters_count_against_the_limit() {
         for (length, omitted) in [(12, 8), (100, 96)] {
             let text = capture(&vec![0xFF; length], 12, 5).into_text();
-            assert_eq!(text.content, format!("\u{FFFD}\u{FFFD}\n[... {omitted} bytes omitted ...]\n\u{FFFD}\u{FFFD}"));
+            assert_eq!(
+                text.content,
+                format!("\u{FFFD}\u{FFFD}\n[... {omitted} bytes omitted ...]\n\u{FFFD}\u{FFFD}")
+            );
             assert!(text.truncated && text.invalid_utf8);
         }
     }

@@ -59,7 +59,11 @@ impl FeedWriter {
 
     pub fn poll_ready(&self, context: &Context<'_>) -> Poll<()> {
         let mut shared = self.0.0.lock();
-        if shared.bytes < HIGH_WATER || shared.closed { Poll::Ready(()) } else { shared.wait(context) }
+        if shared.bytes < HIGH_WATER || shared.closed {
+            Poll::Ready(())
+        } else {
+            shared.wait(context)
+        }
     }
 
     /// May take the bytes out of `bytes`.
@@ -71,7 +75,9 @@ impl FeedWriter {
         shared.bytes += bytes.len();
         match shared.chunks.back_mut() {
             _ if bytes.len() >= SMALL_CHUNK => shared.chunks.push_back((stream, bytes.split())),
-            Some((last, chunk)) if *last == stream && chunk.len() < SMALL_CHUNK => chunk.extend_from_slice(bytes),
+            Some((last, chunk)) if *last == stream && chunk.len() < SMALL_CHUNK => {
+                chunk.extend_from_slice(bytes)
+            }
             _ => shared.chunks.push_back((stream, bytes[..].into())),
         }
         shared.wake();
@@ -100,11 +106,17 @@ impl FeedReader {
     pub fn poll_next(&self, context: &Context<'_>) -> Poll<Option<(Stream, BytesMut)>> {
         let mut shared = self.0.0.lock();
         let Some((stream, mut chunk)) = shared.chunks.pop_front() else {
-            return if shared.closed { Poll::Ready(None) } else { shared.wait(context) };
+            return if shared.closed {
+                Poll::Ready(None)
+            } else {
+                shared.wait(context)
+            };
         };
         // Even as replacement characters, this much fits a client's usual message limit.
         if chunk.len() > HIGH_WATER * 4 {
-            shared.chunks.push_front((stream, chunk.split_off(HIGH_WATER * 4)));
+            shared
+                .chunks
+                .push_front((stream, chunk.split_off(HIGH_WATER * 4)));
         }
         shared.bytes -= chunk.len();
         shared.wake();

@@ -14,7 +14,9 @@ impl Stripper {
         bytes.reserve(raw.len());
         let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', 0, &raw).chain([raw.len()]) {
-            self.0.strip_next(&raw[start..end]).for_each(|plain| bytes.extend_from_slice(plain));
+            self.0
+                .strip_next(&raw[start..end])
+                .for_each(|plain| bytes.extend_from_slice(plain));
             if let Some(&ending) = raw.get(end) {
                 bytes.extend_from_slice(&[ending]);
                 *self = Self::default();
@@ -38,7 +40,10 @@ mod tests {
                 stripper.strip(&mut bytes);
                 bytes
             };
-            assert_eq!(raw.chunks(size).flat_map(strip).collect::<Vec<_>>(), "ré\0b\nkept\n".as_bytes());
+            assert_eq!(
+                raw.chunks(size).flat_map(strip).collect::<Vec<_>>(),
+                "ré\0b\nkept\n".as_bytes()
+            );
         }
     }
 }

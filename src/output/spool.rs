@@ -27,7 +27,13 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn new(folder: PathBuf, guaranteed: u64, per_stream: u64, total: u64, usual_files: u64) -> Arc<Self> {
+    pub fn new(
+        folder: PathBuf,
+        guaranteed: u64,
+        per_stream: u64,
+        total: u64,
+        usual_files: u64,
+    ) -> Arc<Self> {
         Arc::new(Self {
             folder,
             per_stream,
@@ -60,7 +66,15 @@ pub struct Spool {
 
 impl Spool {
     pub fn new(budget: Arc<Budget>) -> Self {
-        Self { budget, file: None, size: 0, is_ring: false, origin: 0, start: 0, end: 0 }
+        Self {
+            budget,
+            file: None,
+            size: 0,
+            is_ring: false,
+            origin: 0,
+            start: 0,
+            end: 0,
+        }
     }
 
     pub fn end(&self) -> u64 {
@@ -102,23 +116,37 @@ impl Spool {
     /// Drops all that is stored.
     pub fn discard(&mut self) {
         self.budget.used.fetch_sub(self.size, Relaxed);
-        self.budget.files.fetch_sub(self.file.is_some().into(), Relaxed);
-        (self.file, self.size, self.is_ring, self.origin, self.start) = (None, 0, false, self.end, self.end);
+        self.budget
+            .files
+            .fetch_sub(self.file.is_some().into(), Relaxed);
+        (self.file, self.size, self.is_ring, self.origin, self.start) =
+            (None, 0, false, self.end, self.end);
     }
 
     fn write_some(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let budget = &self.budget;
         let spare = budget.total.saturating_sub(budget.used.load(Relaxed));
-        let growth = spare.max(budget.guaranteed.saturating_sub(self.size)).min(budget.per_stream - self.size);
+        let growth = spare
+            .max(budget.guaranteed.saturating_sub(self.size))
+            .min(budget.per_stream - self.size);
         self.is_ring |= growth == 0;
-        let position = if self.is_ring { (self.end - self.origin) % self.size } else { self.size };
-        let room = if self.is_ring { self.size - position } else { growth };
+        let position = if self.is_ring {
+            (self.end - self.origin) % self.size
+        } else {
+            self.size
+        };
+        let room = if self.is_ring {
+            self.size - position
+        } else {
+            growth
+        };
 
         let file = match &mut self.file {
             Some(file) => file,
-            none => {
-                none.insert(tempfile::tempfile_in(&budget.folder).inspect(|_| _ = budget.files.fetch_add(1, Relaxed))?)
-            }
+            none => none.insert(
+                tempfile::tempfile_in(&budget.folder)
+                    .inspect(|_| _ = budget.files.fetch_add(1, Relaxed))?,
+            ),
         };
         file.seek(SeekFrom::Start(position))?;
         let written = match file.write(&bytes[..bytes.len().min(room as usize)])? {

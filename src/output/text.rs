@@ -13,8 +13,17 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
         return text.into();
     }
     let half = limit.saturating_sub(omission(text.len() as u64).len()) / 2;
-    let (head, tail) = (text.floor_char_boundary(half), text.ceil_char_boundary(text.len() - half));
-    [&text[..head], omission((tail - head) as u64).replace('\n', " ").as_str(), &text[tail..]].concat().into()
+    let (head, tail) = (
+        text.floor_char_boundary(half),
+        text.ceil_char_boundary(text.len() - half),
+    );
+    [
+        &text[..head],
+        omission((tail - head) as u64).replace('\n', " ").as_str(),
+        &text[tail..],
+    ]
+    .concat()
+    .into()
 }
 
 /// Also returns whether invalid UTF-8 had to be replaced.
@@ -28,12 +37,35 @@ fn is_continuation(byte: u8) -> bool {
 }
 
 /// `bytes` without the remains of a character that a cut at its start or its end went through.
-pub fn whole_characters(mut bytes: &[u8], cut_at_start: bool, cut_at_end: bool) -> std::ops::Range<usize> {
-    let start = if cut_at_start { bytes.iter().take(3).take_while(|&&byte| is_continuation(byte)).count() } else { 0 };
+pub fn whole_characters(
+    mut bytes: &[u8],
+    cut_at_start: bool,
+    cut_at_end: bool,
+) -> std::ops::Range<usize> {
+    let start = if cut_at_start {
+        bytes
+            .iter()
+            .take(3)
+            .take_while(|&&byte| is_continuation(byte))
+            .count()
+    } else {
+        0
+    };
     bytes = &bytes[start..];
-    let last = bytes.iter().rev().take(3).position(|&byte| !is_continuation(byte)).map(|back| bytes.len() - 1 - back);
-    let is_unfinished = |&last: &usize| str::from_utf8(&bytes[last..]).is_err_and(|error| error.error_len().is_none());
-    start..start + last.filter(|last| cut_at_end && is_unfinished(last)).unwrap_or(bytes.len())
+    let last = bytes
+        .iter()
+        .rev()
+        .take(3)
+        .position(|&byte| !is_continuation(byte))
+        .map(|back| bytes.len() - 1 - back);
+    let is_unfinished = |&last: &usize| {
+        str::from_utf8(&bytes[last..]).is_err_and(|error| error.error_len().is_none())
+    };
+    start
+        ..start
+            + last
+                .filter(|last| cut_at_end && is_unfinished(last))
+                .unwrap_or(bytes.len())
 }
 
 #[cfg(test)]
@@ -47,7 +79,10 @@ mod tests {
             for end in start..=text.len() {
                 let piece = &text[start..end];
                 let whole = &piece[whole_characters(piece, true, true)];
-                assert!(str::from_utf8(whole).is_ok() && piece.len() - whole.len() <= 6, "{start}..{end}");
+                assert!(
+                    str::from_utf8(whole).is_ok() && piece.len() - whole.len() <= 6,
+                    "{start}..{end}"
+                );
             }
         }
     }
@@ -56,6 +91,9 @@ mod tests {
     fn a_shortened_text_fits_and_keeps_both_ends() {
         let text = format!("start{}end", "€".repeat(1000));
         let short = shorten(&text, 100);
-        assert!(short.len() <= 100 && short.starts_with("start") && short.ends_with("end"), "{short}");
+        assert!(
+            short.len() <= 100 && short.starts_with("start") && short.ends_with("end"),
+            "{short}"
+        );
     }
 }

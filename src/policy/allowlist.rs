@@ -4,7 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::programs::{self, lists};
 use super::syntax::Span;
-use super::trace::{Arg, Call, Flow, Marks, Observer, OpenFile, Place, Reach, UNKNOWN, UNKNOWN_TEXT};
+use super::trace::{
+    Arg, Call, Flow, Marks, Observer, OpenFile, Place, Reach, UNKNOWN, UNKNOWN_TEXT,
+};
 use super::variables::{self, Variables};
 use super::verdict::{Objection, Reason};
 use super::{Dialect, EntryError, listing, quote};
@@ -39,7 +41,9 @@ pub(super) struct Allowlist {
 impl Allowlist {
     /// An entry that is not one plain command is an error.
     pub fn strict(entries: &[String], dialect: Dialect) -> Result<Self, EntryError> {
-        let read = entries.iter().map(|entry| listing::words(entry, dialect, HOME));
+        let read = entries
+            .iter()
+            .map(|entry| listing::words(entry, dialect, HOME));
         Ok(Self::of(read.collect::<Result<Vec<_>, _>>()?, dialect))
     }
 
@@ -53,7 +57,10 @@ impl Allowlist {
     }
 
     fn of(entries: impl IntoIterator<Item = Vec<String>>, dialect: Dialect) -> Self {
-        let mut list = Self { nodes: vec![Node::default()], dialect };
+        let mut list = Self {
+            nodes: vec![Node::default()],
+            dialect,
+        };
         for words in entries.into_iter().filter(|words| !words.is_empty()) {
             let mut node = 0;
             for (at, word) in words.iter().enumerate() {
@@ -74,12 +81,17 @@ impl Allowlist {
 
     /// Windows finds programs in any letter case.
     fn key(&self, word: &str, position: usize) -> String {
-        if position == 0 && self.dialect == Dialect::Cmd { word.to_ascii_lowercase() } else { word.to_owned() }
+        if position == 0 && self.dialect == Dialect::Cmd {
+            word.to_ascii_lowercase()
+        } else {
+            word.to_owned()
+        }
     }
 
     /// How many leading words the longest matching entry has, or else how many any entry shares with the command.
     fn find(&self, args: &[Arg], home: Option<&str>) -> Result<usize, usize> {
-        self.walk(args, None).or_else(|shared| self.walk(args, home).map_err(|in_home| in_home.max(shared)))
+        self.walk(args, None)
+            .or_else(|shared| self.walk(args, home).map_err(|in_home| in_home.max(shared)))
     }
 
     /// With `home`, paths in that directory are looked up the way entries with `~` are filed.
@@ -90,16 +102,30 @@ impl Allowlist {
                 Some(rest) if rest.is_empty() || rest.starts_with('/') => [HOME, rest].concat(),
                 _ => self.key(&arg.text, at),
             };
-            let Some(&next) = node.next.get(&key).filter(|_| !arg.text.contains(UNKNOWN)) else { break };
+            let Some(&next) = node.next.get(&key).filter(|_| !arg.text.contains(UNKNOWN)) else {
+                break;
+            };
             node = &self.nodes[next];
-            found = if node.listed { Ok(at + 1) } else { found.or(Err(at + 1)) };
+            found = if node.listed {
+                Ok(at + 1)
+            } else {
+                found.or(Err(at + 1))
+            };
         }
         found
     }
 
     fn needs_no_listing(&self, call: &Call<'_>) -> bool {
-        let harmless = if self.dialect == Dialect::Cmd { HARMLESS_IN_CMD } else { HARMLESS };
-        call.by_shell && call.args.first().is_some_and(|name| lists(harmless, &self.key(&name.text, 0)))
+        let harmless = if self.dialect == Dialect::Cmd {
+            HARMLESS_IN_CMD
+        } else {
+            HARMLESS
+        };
+        call.by_shell
+            && call
+                .args
+                .first()
+                .is_some_and(|name| lists(harmless, &self.key(&name.text, 0)))
     }
 }
 
@@ -131,13 +157,21 @@ impl<'a> Gate<'a> {
     }
 
     pub fn collecting(list: &'a Allowlist, variables: &'a Variables) -> Self {
-        Self { additions: Some(Vec::new()), ..Self::refusing(list, variables) }
+        Self {
+            additions: Some(Vec::new()),
+            ..Self::refusing(list, variables)
+        }
     }
 
     /// Builtins need no listing because they change nothing, which does not hold for `: > file`.
     pub fn finish(&self) -> Flow {
         match self.first_write.filter(|_| !self.has_listed_command) {
-            Some(span) => Err(Objection::new(Reason::NotListed { command: ">".to_owned() }, span)),
+            Some(span) => Err(Objection::new(
+                Reason::NotListed {
+                    command: ">".to_owned(),
+                },
+                span,
+            )),
             None => Ok(()),
         }
     }
@@ -154,7 +188,9 @@ impl<'a> Gate<'a> {
                 Err(not_listed(call.args, shared))
             }
             Some(additions) if additions.contains(&entry) => Ok(()),
-            Some(additions) if additions.len() < MAX_ADDITIONS && entry.len() <= MAX_ADDITION_BYTES => {
+            Some(additions)
+                if additions.len() < MAX_ADDITIONS && entry.len() <= MAX_ADDITION_BYTES =>
+            {
                 additions.push(entry);
                 Ok(())
             }
@@ -163,13 +199,18 @@ impl<'a> Gate<'a> {
     }
 
     fn entry_for(&self, args: &[Arg]) -> String {
-        let quoted = args.iter().map(|arg| arg.text.as_str()).map(|word| match self.list.dialect {
-            Dialect::Bash | Dialect::Sh => quote(word),
-            Dialect::Cmd if word.is_empty() || word.contains(|it| " \t,;=&|<>()^*?".contains(it)) => {
-                format!("\"{word}\"").into()
-            }
-            Dialect::Cmd => word.into(),
-        });
+        let quoted = args
+            .iter()
+            .map(|arg| arg.text.as_str())
+            .map(|word| match self.list.dialect {
+                Dialect::Bash | Dialect::Sh => quote(word),
+                Dialect::Cmd
+                    if word.is_empty() || word.contains(|it| " \t,;=&|<>()^*?".contains(it)) =>
+                {
+                    format!("\"{word}\"").into()
+                }
+                Dialect::Cmd => word.into(),
+            });
         quoted.collect::<Vec<_>>().join(" ")
     }
 }
@@ -177,21 +218,36 @@ impl<'a> Gate<'a> {
 /// Whether the command's words say all that it does. If not, an entry made of them would cover far more than the
 /// command that was approved: `git $(echo status)` would list all of `git`.
 fn is_spelt_out(call: &Call<'_>, dialect: Dialect) -> bool {
-    call.args.iter().all(|arg| !arg.text.contains(UNKNOWN) && arg.content.is_none())
-        && !programs::runs_input(call.program, call.args, dialect.into(), !call.input.text.is_empty())
+    call.args
+        .iter()
+        .all(|arg| !arg.text.contains(UNKNOWN) && arg.content.is_none())
+        && !programs::runs_input(
+            call.program,
+            call.args,
+            dialect.into(),
+            !call.input.text.is_empty(),
+        )
 }
 
 /// Names the words that some entry shares with the command, and the first that none does.
 fn not_listed(args: &[Arg], shared: usize) -> Box<Objection> {
     let named = Arg::join(args.get(..=shared).unwrap_or(args));
-    Objection::new(Reason::NotListed { command: named.text }, named.span)
+    Objection::new(
+        Reason::NotListed {
+            command: named.text,
+        },
+        named.span,
+    )
 }
 
 impl Observer for Gate<'_> {
     fn call(&mut self, call: &Call<'_>, _output: &mut Marks) -> Flow {
         let vouched = std::mem::take(&mut self.vouched);
         let is_vouched = !vouched.is_empty()
-            && call.args.get(..vouched.len()).is_some_and(|args| args.iter().map(|arg| &arg.text).eq(&vouched));
+            && call
+                .args
+                .get(..vouched.len())
+                .is_some_and(|args| args.iter().map(|arg| &arg.text).eq(&vouched));
         let mut is_addition = is_vouched && self.addition_vouches;
         let listed_words = match self.list.find(call.args, call.place.home) {
             Err(shared) if is_addition && !is_spelt_out(call, self.list.dialect) => {
@@ -216,8 +272,15 @@ impl Observer for Gate<'_> {
         {
             self.unlisted(call, at)?;
         }
-        if let Some(inner) = call.own_args.and_then(|own| call.args.get(own..listed_words)) {
-            self.vouched = inner.iter().map(|arg| arg.text.clone()).take_while(|word| !word.contains("{}")).collect();
+        if let Some(inner) = call
+            .own_args
+            .and_then(|own| call.args.get(own..listed_words))
+        {
+            self.vouched = inner
+                .iter()
+                .map(|arg| arg.text.clone())
+                .take_while(|word| !word.contains("{}"))
+                .collect();
         }
         Ok(())
     }

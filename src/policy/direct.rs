@@ -14,19 +14,28 @@ pub(super) fn argv(line: &str) -> Option<Vec<String>> {
     let mut parser = Parser::new(line, 0);
     let steps = parser.next_line().ok()??;
     let [step] = &steps[..] else { return None };
-    let Command::Simple { assignments, words } = &step.command else { return None };
+    let Command::Simple { assignments, words } = &step.command else {
+        return None;
+    };
     // The parser skips a leading `time` or `!`, and the shell must not.
     let is_alone = line.get(..step.span.start)?.trim_ascii().is_empty()
         && step.link == Link::Sequence
         && parser.next_line().ok()?.is_none();
-    if !is_alone || !assignments.is_empty() || !step.redirects.is_empty() || parser.bashism().is_some() {
+    if !is_alone
+        || !assignments.is_empty()
+        || !step.redirects.is_empty()
+        || parser.bashism().is_some()
+    {
         return None;
     }
-    let argv: Vec<String> =
-        words.iter().map(|word| word.literal().filter(|_| !expands(word))).collect::<Option<_>>()?;
+    let argv: Vec<String> = words
+        .iter()
+        .map(|word| word.literal().filter(|_| !expands(word)))
+        .collect::<Option<_>>()?;
     let program = argv.first()?;
     // `%1` resumes a job, and a leading sign would be an option of the shell.
-    (!program.is_empty() && !is_builtin(program) && !program.starts_with(['%', '-', '+'])).then_some(argv)
+    (!program.is_empty() && !is_builtin(program) && !program.starts_with(['%', '-', '+']))
+        .then_some(argv)
 }
 
 fn expands(word: &Word<'_>) -> bool {

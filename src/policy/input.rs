@@ -74,12 +74,22 @@ impl ShellInput {
             draft.key(byte)?;
         }
         draft.check_lines()?;
-        if draft.old_lines.len() + draft.new_lines.len() + draft.old_typed.len() + draft.new_typed.len()
+        if draft.old_lines.len()
+            + draft.new_lines.len()
+            + draft.old_typed.len()
+            + draft.new_typed.len()
             > MAX_PENDING_BYTES
         {
             return Err(Objection::new(Reason::Unfinished, Span::default()).explain(""));
         }
-        let Draft { old_lines, new_lines, old_typed, new_typed, state, .. } = draft;
+        let Draft {
+            old_lines,
+            new_lines,
+            old_typed,
+            new_typed,
+            state,
+            ..
+        } = draft;
         let (kept_lines, kept_typed) = (old_lines.len(), old_typed.len());
         if let Cow::Owned(state) = state {
             self.state = state;
@@ -141,8 +151,12 @@ impl Draft<'_> {
             0 => {}
             _ => {
                 self.new_typed.push(byte);
-                if let Some(bracket) = PASTE_BRACKETS.iter().find(|it| byte == b'~' && self.new_typed.ends_with(it)) {
-                    self.new_typed.truncate(self.new_typed.len() - bracket.len());
+                if let Some(bracket) = PASTE_BRACKETS
+                    .iter()
+                    .find(|it| byte == b'~' && self.new_typed.ends_with(it))
+                {
+                    self.new_typed
+                        .truncate(self.new_typed.len() - bracket.len());
                 }
             }
         }
@@ -161,7 +175,9 @@ impl Draft<'_> {
     fn erase_while(&mut self, erases: impl Fn(u8) -> bool, at_most: usize) {
         for _ in 0..at_most {
             match (self.new_typed.last(), self.old_typed.split_last()) {
-                (Some(&last), _) if erases(last) => self.new_typed.truncate(self.new_typed.len() - 1),
+                (Some(&last), _) if erases(last) => {
+                    self.new_typed.truncate(self.new_typed.len() - 1)
+                }
                 (None, Some((&last, rest))) if erases(last) => self.old_typed = rest,
                 _ => return,
             }
@@ -173,7 +189,11 @@ impl Draft<'_> {
         if !awaited.is_empty() || !self.state.awaited.is_empty() || self.state.rereads > 0 {
             let state = self.state.to_mut();
             state.awaited = awaited;
-            state.rereads = if self.new_lines.is_empty() { 0 } else { state.rereads };
+            state.rereads = if self.new_lines.is_empty() {
+                0
+            } else {
+                state.rereads
+            };
         }
     }
 
@@ -220,8 +240,16 @@ impl Draft<'_> {
     }
 
     /// Returns where the unfinished rest of `text` starts, what it waits for, and the shell's state before it.
-    fn judge(&self, text: &str, mut parser: Parser<'_>) -> Result<(usize, Cow<'static, str>, Scope), Refusal> {
-        let scope = self.state.scope.clone().unwrap_or_else(|| Scope::running(self.directory));
+    fn judge(
+        &self,
+        text: &str,
+        mut parser: Parser<'_>,
+    ) -> Result<(usize, Cow<'static, str>, Scope), Refusal> {
+        let scope = self
+            .state
+            .scope
+            .clone()
+            .unwrap_or_else(|| Scope::running(self.directory));
         let mut judge = Judge::new(&self.policy.blacklist, text);
         let mut tracer = Tracer::new(&mut judge, &|_| None, text, Stance::Likely, scope);
         let traced = match self.policy.dialect {
@@ -236,11 +264,17 @@ impl Draft<'_> {
             Ok((end, awaited, scope))
         });
         // The span would refer to text that the caller never sent in one piece.
-        finished.map_err(|objection| Refusal { span: None, ..objection.explain(text) })
+        finished.map_err(|objection| Refusal {
+            span: None,
+            ..objection.explain(text)
+        })
     }
 }
 
-fn complete_commands(tracer: &mut Tracer<'_>, parser: &mut Parser<'_>) -> Flow<(usize, Cow<'static, str>)> {
+fn complete_commands(
+    tracer: &mut Tracer<'_>,
+    parser: &mut Parser<'_>,
+) -> Flow<(usize, Cow<'static, str>)> {
     loop {
         let start = parser.position();
         match parser.next_line() {

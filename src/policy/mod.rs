@@ -86,8 +86,9 @@ pub struct Rules {
 impl Rules {
     /// For each blacklist entry, one sentence on how it is read in this dialect, or why it cannot be used.
     pub fn blacklist_readings(&self) -> Vec<String> {
-        let describe =
-            |entry: &String| blacklist::describe(entry, self.dialect).unwrap_or_else(|error| error.to_string());
+        let describe = |entry: &String| {
+            blacklist::describe(entry, self.dialect).unwrap_or_else(|error| error.to_string())
+        };
         self.blacklist.iter().map(describe).collect()
     }
 
@@ -120,8 +121,15 @@ impl Policy {
     /// file, so any entry of it loads.
     pub fn compile(rules: &Rules) -> Result<Self, EntryError> {
         Ok(Self {
-            allowlist: rules.allowlist.as_ref().map(|it| Allowlist::strict(it, rules.dialect)).transpose()?,
-            whitelist: rules.whitelist.as_ref().map(|it| Allowlist::lenient(it, rules.dialect)),
+            allowlist: rules
+                .allowlist
+                .as_ref()
+                .map(|it| Allowlist::strict(it, rules.dialect))
+                .transpose()?,
+            whitelist: rules
+                .whitelist
+                .as_ref()
+                .map(|it| Allowlist::lenient(it, rules.dialect)),
             blacklist: Blacklist::compile(&rules.blacklist, rules.dialect)?,
             variables: Variables::new(&rules.settable, rules.dialect),
             dialect: rules.dialect,
@@ -139,7 +147,8 @@ impl Policy {
 
     /// Whether a request could give a variable this value, without being refused or needing confirmation for it.
     pub fn may_set(&self, name: &str, value: Option<&str>) -> bool {
-        !variables::runs_code(name, value) && (!self.is_restrictive() || self.variables.is_settable(name))
+        !variables::runs_code(name, value)
+            && (!self.is_restrictive() || self.variables.is_settable(name))
     }
 
     /// Whether an allowlist or confirmation is on.
@@ -156,33 +165,60 @@ impl Policy {
             judge.raw_text(&String::from_utf8_lossy(stdin), Span::default())?;
         }
         let shell_reads_stdin = self.trace(&mut judge, Stance::Likely, subject, line)?;
-        let mut permit = Permit { shell_reads_stdin, ..Permit::default() };
+        let mut permit = Permit {
+            shell_reads_stdin,
+            ..Permit::default()
+        };
 
         if let Some(allowlist) = &self.allowlist {
-            permit.shell_reads_stdin |= self.pass(&mut Gate::refusing(allowlist, &self.variables), subject, line)?;
+            permit.shell_reads_stdin |= self.pass(
+                &mut Gate::refusing(allowlist, &self.variables),
+                subject,
+                line,
+            )?;
             if allowlist.is_empty() {
-                return Err(Objection::new(Reason::NotListed { command: line.to_owned() }, whole));
+                return Err(Objection::new(
+                    Reason::NotListed {
+                        command: line.to_owned(),
+                    },
+                    whole,
+                ));
             }
         }
         if let Some(whitelist) = &self.whitelist {
             let mut gate = Gate::collecting(whitelist, &self.variables);
             let can_be_listed = self.pass(&mut gate, subject, line).is_ok();
-            permit.whitelist_additions = if can_be_listed { gate.into_additions() } else { Vec::new() };
+            permit.whitelist_additions = if can_be_listed {
+                gate.into_additions()
+            } else {
+                Vec::new()
+            };
             permit.needs_confirmation = !can_be_listed || !permit.whitelist_additions.is_empty();
         }
-        if let (Invocation::Line(line), Dialect::Bash | Dialect::Sh) = (subject.invocation, self.dialect) {
+        if let (Invocation::Line(line), Dialect::Bash | Dialect::Sh) =
+            (subject.invocation, self.dialect)
+        {
             permit.direct = direct::argv(line);
         }
         Ok(permit)
     }
 
     fn pass(&self, gate: &mut Gate<'_>, subject: &Subject<'_>, line: &str) -> Flow<bool> {
-        subject.caller_variables.iter().try_for_each(|name| self.variables.check_settable(name, Span::default()))?;
+        subject
+            .caller_variables
+            .iter()
+            .try_for_each(|name| self.variables.check_settable(name, Span::default()))?;
         let shell_reads_stdin = self.trace(gate, Stance::Certain, subject, line)?;
         gate.finish().map(|()| shell_reads_stdin)
     }
 
-    fn trace(&self, observer: &mut dyn Observer, stance: Stance, subject: &Subject<'_>, line: &str) -> Flow<bool> {
+    fn trace(
+        &self,
+        observer: &mut dyn Observer,
+        stance: Stance,
+        subject: &Subject<'_>,
+        line: &str,
+    ) -> Flow<bool> {
         let environment = |name: &str| (subject.variable)(name);
         let scope = match self.dialect {
             Dialect::Bash | Dialect::Sh => Scope::fresh(subject.directory),

@@ -24,7 +24,9 @@ fn root_of(path: &str) -> &str {
 /// `path` joined to `directory` if it is relative, then normalised.
 pub(super) fn resolve(directory: Option<&str>, path: &str) -> String {
     match directory {
-        Some(directory) if !path.is_empty() && !is_absolute(path) && !path.starts_with([UNKNOWN, '~']) => {
+        Some(directory)
+            if !path.is_empty() && !is_absolute(path) && !path.starts_with([UNKNOWN, '~']) =>
+        {
             normalise(&[directory, "/", path].concat())
         }
         _ => normalise(path),
@@ -36,9 +38,15 @@ pub(super) fn normalise(path: &str) -> String {
     let root = root_of(path);
     let mut normal = String::with_capacity(path.len());
     normal.push_str(root);
-    for component in path[root.len()..].split('/').filter(|component| !matches!(*component, "" | ".")) {
+    for component in path[root.len()..]
+        .split('/')
+        .filter(|component| !matches!(*component, "" | "."))
+    {
         if component == ".." {
-            let start = normal.rfind('/').map_or(0, |slash| slash + 1).max(root.len());
+            let start = normal
+                .rfind('/')
+                .map_or(0, |slash| slash + 1)
+                .max(root.len());
             match &normal[start..] {
                 // Unknown text may be any number of components.
                 last if last.contains(UNKNOWN) => return UNKNOWN_TEXT.to_owned(),
@@ -53,7 +61,11 @@ pub(super) fn normalise(path: &str) -> String {
         if normal.len() > root.len() {
             normal.push('/');
         }
-        normal.push_str(if component.bytes().all(|byte| byte == b'*') { "*" } else { component });
+        normal.push_str(if component.bytes().all(|byte| byte == b'*') {
+            "*"
+        } else {
+            component
+        });
     }
     if normal.is_empty() && !path.is_empty() {
         normal.push('.');
@@ -63,17 +75,28 @@ pub(super) fn normalise(path: &str) -> String {
 
 /// `path` with the home directory written as `~`, if it lies there.
 pub(super) fn abbreviate(path: &str, home: Option<&str>) -> Option<String> {
-    let home = home.map(|home| home.trim_end_matches('/')).filter(|home| !home.is_empty())?;
+    let home = home
+        .map(|home| home.trim_end_matches('/'))
+        .filter(|home| !home.is_empty())?;
     let (start, rest) = path.split_at_checked(home.len())?;
-    (start.eq_ignore_ascii_case(home) && (rest.is_empty() || rest.starts_with('/'))).then(|| format!("~{rest}"))
+    (start.eq_ignore_ascii_case(home) && (rest.is_empty() || rest.starts_with('/')))
+        .then(|| format!("~{rest}"))
 }
 
 /// Whether `text` matches a pattern, given as the pieces between its `*`s.
 pub(super) fn matches_glob(pieces: &[impl AsRef<str>], text: &str) -> bool {
-    let [first, middle @ .., last] = pieces else { return false };
-    let inner = text.strip_prefix(first.as_ref()).and_then(|rest| rest.strip_suffix(last.as_ref()));
+    let [first, middle @ .., last] = pieces else {
+        return false;
+    };
+    let inner = text
+        .strip_prefix(first.as_ref())
+        .and_then(|rest| rest.strip_suffix(last.as_ref()));
     inner
-        .and_then(|inner| middle.iter().try_fold(inner, |rest, piece| Some(rest.split_once(piece.as_ref())?.1)))
+        .and_then(|inner| {
+            middle.iter().try_fold(inner, |rest, piece| {
+                Some(rest.split_once(piece.as_ref())?.1)
+            })
+        })
         .is_some()
 }
 

@@ -18,7 +18,12 @@ impl Invocation {
     pub fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Line(line) => line.into(),
-            Self::Argv(argv) => argv.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ").into(),
+            Self::Argv(argv) => argv
+                .iter()
+                .map(|word| quote(word))
+                .collect::<Vec<_>>()
+                .join(" ")
+                .into(),
         }
     }
 }
@@ -27,7 +32,9 @@ impl Invocation {
 pub fn quote(word: &str) -> Cow<'_, str> {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-+.,/:@%=".contains(&byte);
     // As a line's first word, `a=b` would be an assignment and `if` a reserved word.
-    let assigns = word.split_once('=').is_some_and(|(name, _)| is_name(name.trim_end_matches('+')));
+    let assigns = word
+        .split_once('=')
+        .is_some_and(|(name, _)| is_name(name.trim_end_matches('+')));
     if !word.is_empty() && !assigns && !is_keyword(word) && word.bytes().all(is_plain) {
         return word.into();
     }

@@ -7,7 +7,8 @@ use super::verdict::{Objection, Reason};
 use super::{Dialect, Subject};
 
 /// A shell runs, sources or obeys these before it reads the line, so no rule can allow them.
-const RUN_CODE: &str = "BASH_ENV BASH_FUNC_* BASHOPTS BASH_LOADABLES_PATH PROMPT_COMMAND PS4 SHELLOPTS ZDOTDIR";
+const RUN_CODE: &str =
+    "BASH_ENV BASH_FUNC_* BASHOPTS BASH_LOADABLES_PATH PROMPT_COMMAND PS4 SHELLOPTS ZDOTDIR";
 /// An interactive shell expands or sources these. A plain word, as in `ENV=production`, is harmless.
 const RUN_CODE_UNLESS_PLAIN: &str = "ENV PS0 PS1 PS2";
 /// These choose a language, a format or a level of detail, and name no code.
@@ -24,14 +25,22 @@ pub(super) struct Variables {
 
 impl Variables {
     pub fn new(settable: &[String], dialect: Dialect) -> Self {
-        Self { settable: settable.to_vec(), dialect }
+        Self {
+            settable: settable.to_vec(),
+            dialect,
+        }
     }
 
     pub fn check_settable(&self, name: &str, span: Span) -> Flow {
         if self.is_settable(name) {
             Ok(())
         } else {
-            Err(Objection::new(Reason::NotSettable { name: name.to_owned() }, span))
+            Err(Objection::new(
+                Reason::NotSettable {
+                    name: name.to_owned(),
+                },
+                span,
+            ))
         }
     }
 
@@ -42,7 +51,10 @@ impl Variables {
             Dialect::Cmd => matches(&pattern.to_ascii_uppercase(), &name.to_ascii_uppercase()),
         };
         !is_listed(RUN_CODE, name)
-            && HARMLESS.split_ascii_whitespace().chain(self.settable.iter().map(String::as_str)).any(matches)
+            && HARMLESS
+                .split_ascii_whitespace()
+                .chain(self.settable.iter().map(String::as_str))
+                .any(matches)
     }
 }
 
@@ -62,16 +74,28 @@ pub(super) fn is_private(name: &str) -> bool {
 
 /// Objects to the first of the caller's variables that would make a shell run unchecked code.
 pub(super) fn check_for_code(subject: &Subject<'_>) -> Flow {
-    match subject.caller_variables.iter().find(|name| runs_code(name, (subject.variable)(name))) {
-        Some(name) => Err(Objection::new(Reason::RunsCode { name: (*name).to_owned() }, Span::default())),
+    match subject
+        .caller_variables
+        .iter()
+        .find(|name| runs_code(name, (subject.variable)(name)))
+    {
+        Some(name) => Err(Objection::new(
+            Reason::RunsCode {
+                name: (*name).to_owned(),
+            },
+            Span::default(),
+        )),
         None => Ok(()),
     }
 }
 
 fn is_listed(list: &str, name: &str) -> bool {
-    list.split_ascii_whitespace().any(|pattern| matches(pattern, name))
+    list.split_ascii_whitespace()
+        .any(|pattern| matches(pattern, name))
 }
 
 fn matches(pattern: &str, name: &str) -> bool {
-    pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
+    pattern
+        .strip_suffix('*')
+        .map_or(pattern == name, |prefix| name.starts_with(prefix))
 }

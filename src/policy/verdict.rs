@@ -100,14 +100,21 @@ impl Objection {
 
     /// `line` is the text that the span refers to.
     pub fn explain(&self, line: &str) -> Refusal {
-        let range = line.floor_char_boundary(self.span.start)..line.ceil_char_boundary(self.span.end);
+        let range =
+            line.floor_char_boundary(self.span.start)..line.ceil_char_boundary(self.span.end);
         let part = line.get(range.clone()).unwrap_or_default();
         let (kind, message) = match &self.reason {
             Reason::Blacklisted { entry, resolved } => {
                 let matched = match resolved.as_deref() {
-                    Some(resolved) if part.is_empty() => format!("'{}' in the command's input", excerpt(resolved)),
+                    Some(resolved) if part.is_empty() => {
+                        format!("'{}' in the command's input", excerpt(resolved))
+                    }
                     Some(resolved) if !part.to_lowercase().contains(&resolved.to_lowercase()) => {
-                        format!("'{}', which amounts to '{}'", excerpt(part), excerpt(resolved))
+                        format!(
+                            "'{}', which amounts to '{}'",
+                            excerpt(part),
+                            excerpt(resolved)
+                        )
                     }
                     _ if part.is_empty() => "the command's input".to_owned(),
                     _ => format!("'{}'", excerpt(part)),
@@ -121,7 +128,10 @@ impl Objection {
             }
             Reason::NotListed { command } => {
                 let advice = "Every command in the line must be on the allowlist.";
-                (RefusalKind::Allowlist, format!("Command '{}' is not allowed. {advice}", excerpt(command)))
+                (
+                    RefusalKind::Allowlist,
+                    format!("Command '{}' is not allowed. {advice}", excerpt(command)),
+                )
             }
             Reason::Unknowable { why } => {
                 let message = format!(
@@ -141,11 +151,21 @@ impl Objection {
             }
             Reason::RunsCode { name } => {
                 let why = "It would make the shell run code that the policy has not checked.";
-                (RefusalKind::Variable, format!("Variable '{}' is not allowed. {why}", excerpt(name)))
+                (
+                    RefusalKind::Variable,
+                    format!("Variable '{}' is not allowed. {why}", excerpt(name)),
+                )
             }
             Reason::Syntax { problem } => {
-                let place = if part.is_empty() { "in its input".to_owned() } else { position(line, range.start) };
-                (RefusalKind::Syntax, format!("Command does not parse {place}: {}.", excerpt(problem)))
+                let place = if part.is_empty() {
+                    "in its input".to_owned()
+                } else {
+                    position(line, range.start)
+                };
+                (
+                    RefusalKind::Syntax,
+                    format!("Command does not parse {place}: {}.", excerpt(problem)),
+                )
             }
             Reason::TooDeep => {
                 let message = format!(
@@ -156,18 +176,38 @@ impl Objection {
             }
             Reason::Unfinished => {
                 let advice = "Close the open quote or block, or send Ctrl-C to discard it.";
-                (RefusalKind::Syntax, format!("The unfinished command in this shell is too long to check. {advice}"))
+                (
+                    RefusalKind::Syntax,
+                    format!("The unfinished command in this shell is too long to check. {advice}"),
+                )
             }
         };
-        let entry = if let Reason::Blacklisted { entry, .. } = &self.reason { Some(entry.clone()) } else { None };
-        Refusal { kind, entry, span: Some(range).filter(|range| !range.is_empty()), message }
+        let entry = if let Reason::Blacklisted { entry, .. } = &self.reason {
+            Some(entry.clone())
+        } else {
+            None
+        };
+        Refusal {
+            kind,
+            entry,
+            span: Some(range).filter(|range| !range.is_empty()),
+            message,
+        }
     }
 }
 
 fn position(text: &str, at: usize) -> String {
     let before = text.get(..at).unwrap_or_default();
-    let column = before.chars().rev().take_while(|&character| character != '\n').count() + 1;
-    format!("at line {}, column {column}", before.matches('\n').count() + 1)
+    let column = before
+        .chars()
+        .rev()
+        .take_while(|&character| character != '\n')
+        .count()
+        + 1;
+    format!(
+        "at line {}, column {column}",
+        before.matches('\n').count() + 1
+    )
 }
 
 /// `text` on one line, cut to length, with `…` for what is cut or unknown.

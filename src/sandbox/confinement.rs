@@ -10,7 +10,9 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use super::{Plan, Support, files::Rules, mounts, syscalls};
 
 /// Enough for root to build in, and unpack archives into, a workspace that another user owns.
-const FILE_WORK: CapabilitySet = CapabilitySet::CHOWN.union(CapabilitySet::DAC_OVERRIDE).union(CapabilitySet::FOWNER);
+const FILE_WORK: CapabilitySet = CapabilitySet::CHOWN
+    .union(CapabilitySet::DAC_OVERRIDE)
+    .union(CapabilitySet::FOWNER);
 
 pub struct Confinement {
     plan: Plan,
@@ -23,14 +25,21 @@ pub struct Confinement {
 impl Confinement {
     /// Confines this process in all the ways that its children inherit.
     pub fn enter(plan: Plan, support: Support) -> io::Result<Self> {
-        let step = |what: &'static str| move |error: io::Error| io::Error::other(format!("cannot {what}: {error}"));
+        let step = |what: &'static str| {
+            move |error: io::Error| io::Error::other(format!("cannot {what}: {error}"))
+        };
         if support.mounts {
             mounts::make_private(&plan).map_err(step("make read-only mounts"))?;
         }
         drop_privileges().map_err(step("drop privileges"))?;
         syscalls::protect_other_processes().map_err(step("install a seccomp filter"))?;
         let rules = Rules::build(&plan, support, None).map_err(step("build a Landlock ruleset"))?;
-        Ok(Self { plan, support, rules, single_use: false })
+        Ok(Self {
+            plan,
+            support,
+            rules,
+            single_use: false,
+        })
     }
 
     /// Readies the ruleset for the next command, given its terminal if it has one. Returns whether it was replaced.
@@ -55,9 +64,22 @@ fn drop_privileges() -> io::Result<()> {
     if held.contains(CapabilitySet::SETPCAP) {
         // Up to the first number that this kernel does not know.
         let others = (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit));
-        _ = others.filter(|it| !FILE_WORK.contains(*it)).try_for_each(thread::remove_capability_from_bounding_set);
+        _ = others
+            .filter(|it| !FILE_WORK.contains(*it))
+            .try_for_each(thread::remove_capability_from_bounding_set);
     }
-    let kept = if rustix::process::geteuid().is_root() { held & FILE_WORK } else { CapabilitySet::empty() };
+    let kept = if rustix::process::geteuid().is_root() {
+        held & FILE_WORK
+    } else {
+        CapabilitySet::empty()
+    };
     let inheritable = CapabilitySet::empty();
-    Ok(thread::set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable })?)
+    Ok(thread::set_capabilities(
+        None,
+        CapabilitySets {
+            effective: kept,
+            permitted: kept,
+            inheritable,
+        },
+    )?)
 }

@@ -31,7 +31,11 @@ const IN_A_HOME: &[&str] = &[
     ".config/github-copilot",
 ];
 
-const HISTORIES: [&str; 3] = [".bash_history", ".zsh_history", ".local/share/fish/fish_history"];
+const HISTORIES: [&str; 3] = [
+    ".bash_history",
+    ".zsh_history",
+    ".local/share/fish/fish_history",
+];
 
 /// Variables that move one of those, and the part of its path that they replace.
 #[rustfmt::skip]
@@ -46,22 +50,40 @@ const MOVED_BY: &[(&str, &str)] = &[
 /// listed, and only if its permissions do not hide it already.
 pub fn stores() -> impl Iterator<Item = PathBuf> {
     let in_home = |home: PathBuf| IN_A_HOME.iter().map(move |store| home.join(store));
-    let other_homes = fs::read_dir("/home").into_iter().flatten().flatten().map(|entry| entry.path());
-    let elsewhere = other_homes.chain([PathBuf::from("/root")]).flat_map(in_home);
-    let elsewhere = elsewhere.chain(IN_THE_SYSTEM.iter().map(PathBuf::from)).filter(|path| is_accessible(path));
-    env::home_dir().into_iter().flat_map(in_home).chain(moved()).chain(elsewhere)
+    let other_homes = fs::read_dir("/home")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let elsewhere = other_homes
+        .chain([PathBuf::from("/root")])
+        .flat_map(in_home);
+    let elsewhere = elsewhere
+        .chain(IN_THE_SYSTEM.iter().map(PathBuf::from))
+        .filter(|path| is_accessible(path));
+    env::home_dir()
+        .into_iter()
+        .flat_map(in_home)
+        .chain(moved())
+        .chain(elsewhere)
 }
 
 /// What our user has typed may hold secrets. Any shell leaves such a file, so one that cannot be hidden is no error.
 pub fn histories() -> impl Iterator<Item = PathBuf> {
-    env::home_dir().into_iter().flat_map(|home| HISTORIES.map(|file| home.join(file)))
+    env::home_dir()
+        .into_iter()
+        .flat_map(|home| HISTORIES.map(|file| home.join(file)))
 }
 
 fn moved() -> Vec<PathBuf> {
     let mut stores = Vec::new();
     for (variable, replaced) in MOVED_BY {
-        for place in env::split_paths(&env::var_os(variable).unwrap_or_default()).filter(|it| it.is_absolute()) {
-            let rests = IN_A_HOME.iter().filter_map(|store| Path::new(store).strip_prefix(replaced).ok());
+        for place in env::split_paths(&env::var_os(variable).unwrap_or_default())
+            .filter(|it| it.is_absolute())
+        {
+            let rests = IN_A_HOME
+                .iter()
+                .filter_map(|store| Path::new(store).strip_prefix(replaced).ok());
             stores.extend(rests.map(|rest| place.iter().chain(rest).collect::<PathBuf>()));
         }
     }
@@ -71,7 +93,9 @@ fn moved() -> Vec<PathBuf> {
 #[cfg(unix)]
 fn is_accessible(path: &Path) -> bool {
     use rustix::fs::{Access, access};
-    access(path, Access::READ_OK).or_else(|_| access(path, Access::EXEC_OK)).is_ok()
+    access(path, Access::READ_OK)
+        .or_else(|_| access(path, Access::EXEC_OK))
+        .is_ok()
 }
 
 #[cfg(not(unix))]

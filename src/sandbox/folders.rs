@@ -18,8 +18,15 @@ impl Plan {
     pub fn identify_writable(&self) -> Vec<Option<(u64, u64)>> {
         let identify = |path| {
             let found = fs::symlink_metadata(path).ok();
-            let is_usable = found.as_ref().is_some_and(|it| it.is_dir() && it.mode() & OWNER_ACCESS == OWNER_ACCESS);
-            if is_usable || !self.own.contains(path) { found } else { mend(path, found) }.map(|it| (it.dev(), it.ino()))
+            let is_usable = found
+                .as_ref()
+                .is_some_and(|it| it.is_dir() && it.mode() & OWNER_ACCESS == OWNER_ACCESS);
+            if is_usable || !self.own.contains(path) {
+                found
+            } else {
+                mend(path, found)
+            }
+            .map(|it| (it.dev(), it.ino()))
         };
         self.writable.iter().map(identify).collect()
     }
@@ -29,18 +36,33 @@ impl Plan {
 pub fn unlock_all(root: &Path) {
     let mut folders = vec![root.to_owned()];
     while let Some(path) = folders.pop() {
-        let Some(folder) = unlock(&path) else { continue };
-        let entries = fs::read_dir(by_number(&folder)).into_iter().flatten().flatten();
+        let Some(folder) = unlock(&path) else {
+            continue;
+        };
+        let entries = fs::read_dir(by_number(&folder))
+            .into_iter()
+            .flatten()
+            .flatten();
         folders.extend(
-            entries.filter(|it| it.file_type().is_ok_and(|it| it.is_dir())).map(|it| path.join(it.file_name())),
+            entries
+                .filter(|it| it.file_type().is_ok_and(|it| it.is_dir()))
+                .map(|it| path.join(it.file_name())),
         );
     }
 }
 
 fn unlock(path: &Path) -> Option<OwnedFd> {
     let folder = open_resolved(path).ok()??;
-    let mode = fs::metadata(by_number(&folder)).ok().filter(Metadata::is_dir)?.mode();
-    fs::set_permissions(by_number(&folder), Permissions::from_mode(mode | OWNER_ACCESS)).ok().map(|()| folder)
+    let mode = fs::metadata(by_number(&folder))
+        .ok()
+        .filter(Metadata::is_dir)?
+        .mode();
+    fs::set_permissions(
+        by_number(&folder),
+        Permissions::from_mode(mode | OWNER_ACCESS),
+    )
+    .ok()
+    .map(|()| folder)
 }
 
 /// A path that no command can redirect with a link.

@@ -50,7 +50,11 @@ pub enum PlanError {
          allowedDirectories or sandbox.writable",
         .path.display(), .folder.display()
     )]
-    Exposed { path: PathBuf, folder: PathBuf, flag: &'static str },
+    Exposed {
+        path: PathBuf,
+        folder: PathBuf,
+        flag: &'static str,
+    },
     #[error(
         "{} cannot be hidden, because it is inside {}, where commands may write. Move it, or take it out of \
          sandbox.hidden; a built-in one is given back by sandbox.readable",
@@ -69,7 +73,11 @@ impl Grants {
         let folders = [&self.own[..], &self.writable].concat();
         for (path, flag) in self.guarded.iter().chain(&self.secrets) {
             if let Some(folder) = entered(path, &folders) {
-                return Err(PlanError::Exposed { path: path.clone(), folder, flag });
+                return Err(PlanError::Exposed {
+                    path: path.clone(),
+                    folder,
+                    flag,
+                });
             }
         }
         Ok(())
@@ -77,44 +85,85 @@ impl Grants {
 
     pub fn plan(&self) -> Result<Plan, PlanError> {
         self.check_layout()?;
-        let (writable, readable) = ([&self.own[..], &self.writable].concat(), self.readable.clone());
-        let secrets: Vec<_> = self.secrets.iter().map(|(path, _)| with_its_volume(path)).collect();
-        if let Some(path) = readable.iter().find(|path| targets(&secrets).iter().any(|it| path.starts_with(it))) {
+        let (writable, readable) = (
+            [&self.own[..], &self.writable].concat(),
+            self.readable.clone(),
+        );
+        let secrets: Vec<_> = self
+            .secrets
+            .iter()
+            .map(|(path, _)| with_its_volume(path))
+            .collect();
+        if let Some(path) = readable
+            .iter()
+            .find(|path| targets(&secrets).iter().any(|it| path.starts_with(it)))
+        {
             return Err(PlanError::Secret(path.clone()));
         }
 
         // A built-in path must not rule out a folder if it does not exist, or if a command may have made it there.
-        let is_not_given_back = |path: &PathBuf| readable.is_empty() || !readable.contains(&Route::of(path).target);
+        let is_not_given_back =
+            |path: &PathBuf| readable.is_empty() || !readable.contains(&Route::of(path).target);
         let stores = credentials::stores().filter(is_not_given_back);
         let (present, absent): (Vec<_>, Vec<_>) =
             stores.partition(|path| path.exists() && entered(path, &self.open).is_none());
         let mut hidden = [secrets, self.hidden.clone(), present].concat();
-        if let Some((path, folder)) = hidden.iter().find_map(|path| Some((path, entered(path, &writable)?))) {
-            return Err(PlanError::Unhideable { path: path.clone(), folder });
+        if let Some((path, folder)) = hidden
+            .iter()
+            .find_map(|path| Some((path, entered(path, &writable)?)))
+        {
+            return Err(PlanError::Unhideable {
+                path: path.clone(),
+                folder,
+            });
         }
 
-        let protected: Vec<_> =
-            hidden.iter().chain(self.guarded.iter().map(|(path, _)| path)).map(|path| Route::of(path)).collect();
+        let protected: Vec<_> = hidden
+            .iter()
+            .chain(self.guarded.iter().map(|(path, _)| path))
+            .map(|path| Route::of(path))
+            .collect();
         let mut shared = targets(SHARED_TEMPORARY);
-        shared.retain(|folder| folder.is_dir() && !protected.iter().any(|route| route.enters(folder)));
+        shared.retain(|folder| {
+            folder.is_dir() && !protected.iter().any(|route| route.enters(folder))
+        });
 
         let open = [writable.clone(), shared.clone()].concat();
-        if let Some(link) = self.links.iter().find(|link| is_inside(link, &open) || is_inside(link, &self.open)) {
+        if let Some(link) = self
+            .links
+            .iter()
+            .find(|link| is_inside(link, &open) || is_inside(link, &self.open))
+        {
             return Err(PlanError::Redirectable(link.clone()));
         }
-        let optional = absent.into_iter().chain(credentials::histories().filter(is_not_given_back));
+        let optional = absent
+            .into_iter()
+            .chain(credentials::histories().filter(is_not_given_back));
         hidden.extend(optional.filter(|path| entered(path, &open).is_none()));
-        Ok(Plan { own: self.own.clone(), writable, shared, readable, hidden })
+        Ok(Plan {
+            own: self.own.clone(),
+            writable,
+            shared,
+            readable,
+            hidden,
+        })
     }
 }
 
 /// A Kubernetes volume writes the next version of a secret beside the present one, so the whole volume is hidden.
 fn with_its_volume(secret: &Path) -> PathBuf {
-    secret.parent().filter(|folder| folder.join("..data").is_symlink()).unwrap_or(secret).to_owned()
+    secret
+        .parent()
+        .filter(|folder| folder.join("..data").is_symlink())
+        .unwrap_or(secret)
+        .to_owned()
 }
 
 fn targets(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<PathBuf> {
-    paths.into_iter().map(|path| Route::of(path.as_ref()).target).collect()
+    paths
+        .into_iter()
+        .map(|path| Route::of(path.as_ref()).target)
+        .collect()
 }
 
 fn entered(path: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
@@ -124,5 +173,7 @@ fn entered(path: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
 
 /// Whether `path` is strictly beneath one of `folders`.
 pub fn is_inside(path: &Path, folders: &[PathBuf]) -> bool {
-    folders.iter().any(|folder| path != folder && path.starts_with(folder))
+    folders
+        .iter()
+        .any(|folder| path != folder && path.starts_with(folder))
 }

@@ -26,9 +26,17 @@ pub struct MendedAuthority<R> {
 }
 
 enum Place {
-    Preface { matched: usize },
-    FrameHeader { bytes: [u8; FRAME_HEADER_LENGTH], filled: usize },
-    Payload { left: usize, search: Option<Search> },
+    Preface {
+        matched: usize,
+    },
+    FrameHeader {
+        bytes: [u8; FRAME_HEADER_LENGTH],
+        filled: usize,
+    },
+    Payload {
+        left: usize,
+        search: Option<Search>,
+    },
     NotHttp2,
 }
 
@@ -39,12 +47,18 @@ enum Search {
     Value { left: usize },
 }
 
-const NEXT_FRAME: Place = Place::FrameHeader { bytes: [0; FRAME_HEADER_LENGTH], filled: 0 };
+const NEXT_FRAME: Place = Place::FrameHeader {
+    bytes: [0; FRAME_HEADER_LENGTH],
+    filled: 0,
+};
 const NEXT_NAME: Search = Search::Name { matched: 0 };
 
 impl<R> MendedAuthority<R> {
     pub fn new(reader: R) -> Self {
-        Self { reader, place: Place::Preface { matched: 0 } }
+        Self {
+            reader,
+            place: Place::Preface { matched: 0 },
+        }
     }
 }
 
@@ -78,7 +92,10 @@ impl Place {
                 *filled += 1;
                 if *filled == FRAME_HEADER_LENGTH {
                     let left = u32::from_be_bytes([0, bytes[0], bytes[1], bytes[2]]) as usize;
-                    *self = Self::Payload { left, search: (bytes[3] == HEADERS_FRAME).then_some(NEXT_NAME) };
+                    *self = Self::Payload {
+                        left,
+                        search: (bytes[3] == HEADERS_FRAME).then_some(NEXT_NAME),
+                    };
                 }
             }
             Self::Payload { left, search } => {
@@ -98,13 +115,21 @@ impl Place {
 impl Search {
     fn step(self, byte: &mut u8) -> Self {
         match self {
-            Self::Name { matched } if *byte != NAME[matched] => Self::Name { matched: usize::from(*byte == NAME[0]) },
+            Self::Name { matched } if *byte != NAME[matched] => Self::Name {
+                matched: usize::from(*byte == NAME[0]),
+            },
             Self::Name { matched } if matched + 1 == NAME.len() => Self::Length { so_far: 0 },
-            Self::Name { matched } => Self::Name { matched: matched + 1 },
-            Self::Length { so_far: 0 } if *byte == LONG_LENGTH => Self::Length { so_far: LONG_LENGTH.into() },
+            Self::Name { matched } => Self::Name {
+                matched: matched + 1,
+            },
+            Self::Length { so_far: 0 } if *byte == LONG_LENGTH => Self::Length {
+                so_far: LONG_LENGTH.into(),
+            },
             // The top bit marks a compressed value, or a length that no socket path has.
             Self::Length { .. } if *byte > LONG_LENGTH => NEXT_NAME,
-            Self::Length { so_far } => Self::Value { left: so_far + usize::from(*byte) },
+            Self::Length { so_far } => Self::Value {
+                left: so_far + usize::from(*byte),
+            },
             Self::Value { left: 0 } => NEXT_NAME,
             Self::Value { left } => {
                 if *byte == b'%' {
@@ -125,17 +150,38 @@ mod tests {
     #[tokio::test]
     async fn only_the_authority_changes_however_the_bytes_arrive() {
         let connection = |authority: &str| {
-            let block =
-                |value: &str| [b"\x40", NAME, &[value.len() as u8], value.as_bytes(), b"\x40\x01%\x01%"].concat();
-            let frame =
-                |kind, payload: Vec<u8>| [vec![0, 0, payload.len() as u8, kind, 0, 0, 0, 0, 1], payload].concat();
-            [PREFACE.to_vec(), frame(4, vec![]), frame(0, block("a%2Fb")), frame(HEADERS_FRAME, block(authority))]
+            let block = |value: &str| {
+                [
+                    b"\x40",
+                    NAME,
+                    &[value.len() as u8],
+                    value.as_bytes(),
+                    b"\x40\x01%\x01%",
+                ]
                 .concat()
+            };
+            let frame = |kind, payload: Vec<u8>| {
+                [
+                    vec![0, 0, payload.len() as u8, kind, 0, 0, 0, 0, 1],
+                    payload,
+                ]
+                .concat()
+            };
+            [
+                PREFACE.to_vec(),
+                frame(4, vec![]),
+                frame(0, block("a%2Fb")),
+                frame(HEADERS_FRAME, block(authority)),
+            ]
+            .concat()
         };
         let sent = connection("a%2Fb");
         for cut in 0..sent.len() {
             let mut received = Vec::new();
-            MendedAuthority::new(sent[..cut].chain(&sent[cut..])).read_to_end(&mut received).await.unwrap();
+            MendedAuthority::new(sent[..cut].chain(&sent[cut..]))
+                .read_to_end(&mut received)
+                .await
+                .unwrap();
             assert_eq!(received, connection("a-2Fb"));
         }
     }

@@ -5,11 +5,18 @@ use std::{fmt::Write, path::Path};
 use super::{listen::Address, tls::TlsFiles};
 use crate::{engine::Engine, policy::quote};
 
-pub fn banner(engine: &Engine, addresses: &[Address], token: &Path, tls: Option<&TlsFiles>) -> String {
+pub fn banner(
+    engine: &Engine,
+    addresses: &[Address],
+    token: &Path,
+    tls: Option<&TlsFiles>,
+) -> String {
     let site = engine.store.site();
     let mut text = format!("terminald {}\n", crate::VERSION);
     let mut row = |name: &str, value: String| _ = writeln!(text, "  {name:<10} {value}");
-    addresses.iter().for_each(|address| row("listening", address.to_string()));
+    addresses
+        .iter()
+        .for_each(|address| row("listening", address.to_string()));
     row("config", site.describe_config());
     row("workspace", site.workspace.display().to_string());
     row("sandbox", engine.support.summary());
@@ -24,8 +31,17 @@ fn grpcurl_line(address: &Address, token: &Path, tls: Option<&TlsFiles>) -> Stri
     let (security, target) = match (address, tls) {
         (Address::Unix(path), _) => ("-plaintext", format!("unix://{}", path.display())),
         (Address::Tcp(address), None) => ("-plaintext", address.clone()),
-        (Address::Tcp(address), Some(TlsFiles { client_authorities: None, .. })) => ("-cacert CA.pem", address.clone()),
-        (Address::Tcp(address), Some(_)) => ("-cacert CA.pem -cert CLIENT.pem -key CLIENT.key", address.clone()),
+        (
+            Address::Tcp(address),
+            Some(TlsFiles {
+                client_authorities: None,
+                ..
+            }),
+        ) => ("-cacert CA.pem", address.clone()),
+        (Address::Tcp(address), Some(_)) => (
+            "-cacert CA.pem -cert CLIENT.pem -key CLIENT.key",
+            address.clone(),
+        ),
     };
     format!(
         "TOKEN=$(cat {}) grpcurl {security} -expand-headers -H 'authorization: Bearer ${{TOKEN}}' \

@@ -83,7 +83,11 @@ impl Open {
     /// Takes the oldest off the list. Returns whether it was anonymous, and so is now closing.
     fn retire_oldest(&mut self) -> Option<bool> {
         let (_, (connection, evicted)) = self.anonymous.pop_first()?;
-        Some((!connection.is_authenticated.load(Relaxed)).then(|| evicted.cancel()).is_some())
+        Some(
+            (!connection.is_authenticated.load(Relaxed))
+                .then(|| evicted.cancel())
+                .is_some(),
+        )
     }
 
     fn evict_one(&mut self) -> bool {
@@ -125,8 +129,11 @@ impl Connections {
                 this.listeners.closing.cancelled().await;
                 sleep(BACKLOG_TIME).await;
             };
-            let mut accepting =
-                pin!(futures_util::stream::repeat(()).then(|()| listener.accept()).take_until(last_call));
+            let mut accepting = pin!(
+                futures_util::stream::repeat(())
+                    .then(|()| listener.accept())
+                    .take_until(last_call)
+            );
             while let Some(accepted) = accepting.next().await {
                 match accepted {
                     Ok((stream, peer)) => this.admit(stream, peer, tls.clone()),
@@ -150,14 +157,21 @@ impl Connections {
     fn admit(self: &Arc<Self>, stream: Box<dyn Io>, peer: String, tls: Option<Arc<Tls>>) {
         let mut open = self.open.lock();
         if open.count >= self.limit && !open.evict_one() {
-            return tracing::warn!(limit = self.limit, "refused a connection: the limit is reached");
+            return tracing::warn!(
+                limit = self.limit,
+                "refused a connection: the limit is reached"
+            );
         }
         if open.anonymous.len() >= MAX_ANONYMOUS {
             open.retire_oldest();
         }
-        let (number, connection, evicted) =
-            (open.next_number, Arc::new(Connection::new(peer)), CancellationToken::new());
-        open.anonymous.insert(number, (connection.clone(), evicted.clone()));
+        let (number, connection, evicted) = (
+            open.next_number,
+            Arc::new(Connection::new(peer)),
+            CancellationToken::new(),
+        );
+        open.anonymous
+            .insert(number, (connection.clone(), evicted.clone()));
         open.next_number += 1;
         open.count += 1;
 
@@ -179,7 +193,12 @@ impl Connections {
         });
     }
 
-    async fn serve(&self, mut stream: Box<dyn Io>, tls: Option<Arc<Tls>>, connection: &Arc<Connection>) {
+    async fn serve(
+        &self,
+        mut stream: Box<dyn Io>,
+        tls: Option<Arc<Tls>>,
+        connection: &Arc<Connection>,
+    ) {
         let mut closing = pin!(async {
             self.connections.closing.cancelled().await;
             // Its first call may be on the way, and should be told that nothing ran.
@@ -189,8 +208,12 @@ impl Connections {
         });
         if let Some(tls) = tls {
             match select(Box::pin(tls.accept(stream)), &mut closing).await {
-                Either::Left((Ok((secured, names)), _)) => (stream, _) = (secured, connection.names.set(names)),
-                Either::Left((Err(error), _)) => return tracing::debug!(%error, peer = &*connection.peer, "TLS failed"),
+                Either::Left((Ok((secured, names)), _)) => {
+                    (stream, _) = (secured, connection.names.set(names))
+                }
+                Either::Left((Err(error), _)) => {
+                    return tracing::debug!(%error, peer = &*connection.peer, "TLS failed");
+                }
                 Either::Right(_) => return,
             }
         }
@@ -210,7 +233,8 @@ impl Connections {
         let mut quiet = pin!(sleep(QUIET_TIME));
         let until_quiet = poll_fn(|context| {
             // Any wake-up that is not the timer's is traffic.
-            if quiet.as_mut().poll(context).is_ready() || serving.as_mut().poll(context).is_ready() {
+            if quiet.as_mut().poll(context).is_ready() || serving.as_mut().poll(context).is_ready()
+            {
                 return Poll::Ready(());
             }
             quiet.as_mut().reset(Instant::now() + QUIET_TIME);

@@ -21,7 +21,11 @@ pub struct Host {
 }
 
 impl Host {
-    pub async fn start(mut site: Site, options: &SiteOptions, tracer: Option<SdkTracer>) -> io::Result<Self> {
+    pub async fn start(
+        mut site: Site,
+        options: &SiteOptions,
+        tracer: Option<SdkTracer>,
+    ) -> io::Result<Self> {
         let landlock = options.landlock();
         if landlock == 0 && !options.no_sandbox {
             return Err(io::Error::other(
@@ -29,7 +33,9 @@ impl Host {
                  To run them with all of this user's rights, start with --no-sandbox",
             ));
         }
-        let temporary = (site.containment == Containment::Sandbox).then(Temporary::make).transpose()?;
+        let temporary = (site.containment == Containment::Sandbox)
+            .then(Temporary::make)
+            .transpose()?;
         site.temporary = temporary.as_ref().map(|it| it.path().to_owned());
         let store = open_store(site)?;
         store.prepare()?;
@@ -37,7 +43,11 @@ impl Host {
         let (inherited_open_files, open_files) = raise_open_file_limit();
         let (spawner, support) = spawner(&store, landlock, inherited_open_files).await?;
         let engine = Engine::start(store, spawner, support, open_files, tracer)?;
-        Ok(Self { engine, open_files, _temporary: temporary })
+        Ok(Self {
+            engine,
+            open_files,
+            _temporary: temporary,
+        })
     }
 
     /// Reloads `terminal.json`, and calls `reload_others`, when it or one of `others` changes.
@@ -71,12 +81,18 @@ pub fn open_store(site: Site) -> io::Result<Store> {
 }
 
 #[cfg(target_os = "linux")]
-async fn spawner(store: &Store, landlock: u32, open_files: Option<u64>) -> io::Result<(Arc<dyn Spawner>, Support)> {
+async fn spawner(
+    store: &Store,
+    landlock: u32,
+    open_files: Option<u64>,
+) -> io::Result<(Arc<dyn Spawner>, Support)> {
     if store.site().containment == Containment::Group {
         return Ok((Arc::new(Portable), Support::default()));
     }
-    let workers = crate::spawn::Workers::start(store.config().sandbox.clone(), landlock, open_files).await;
-    let workers = workers.map_err(|error| io::Error::other(format!("cannot start a worker: {error}")))?;
+    let workers =
+        crate::spawn::Workers::start(store.config().sandbox.clone(), landlock, open_files).await;
+    let workers =
+        workers.map_err(|error| io::Error::other(format!("cannot start a worker: {error}")))?;
     let support = workers.support();
     Ok((workers, support))
 }
@@ -91,7 +107,13 @@ async fn spawner(_: &Store, _: u32, _: Option<u64>) -> io::Result<(Arc<dyn Spawn
 fn raise_open_file_limit() -> (Option<u64>, Option<u64>) {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let before = getrlimit(Resource::Nofile);
-    _ = setrlimit(Resource::Nofile, Rlimit { current: before.maximum, ..before });
+    _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: before.maximum,
+            ..before
+        },
+    );
     (before.current, getrlimit(Resource::Nofile).current)
 }
 

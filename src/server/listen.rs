@@ -23,11 +23,18 @@ impl FromStr for Address {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if let Some(path) = text.strip_prefix("unix://").or_else(|| text.strip_prefix("unix:")) {
-            return std::path::absolute(path).map(Self::Unix).map_err(|error| error.to_string());
+        if let Some(path) = text
+            .strip_prefix("unix://")
+            .or_else(|| text.strip_prefix("unix:"))
+        {
+            return std::path::absolute(path)
+                .map(Self::Unix)
+                .map_err(|error| error.to_string());
         }
         match text.rsplit_once(':') {
-            Some((host, port)) if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() => {
+            Some((host, port))
+                if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() =>
+            {
                 Ok(Self::Tcp(text.to_owned()))
             }
             _ => Err("expected HOST:PORT or unix:PATH".to_owned()),
@@ -61,9 +68,14 @@ impl Listener {
     pub fn bind(address: &Address, may_be_remote: bool) -> io::Result<Self> {
         let bound = match address {
             Address::Tcp(name) => bind_tcp(name, may_be_remote),
-            Address::Unix(path) => bind_unix(path).map(|socket| Self { address: address.clone(), socket }),
+            Address::Unix(path) => bind_unix(path).map(|socket| Self {
+                address: address.clone(),
+                socket,
+            }),
         };
-        bound.map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))
+        bound.map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
+        })
     }
 
     /// Returns the stream and a name for its peer.
@@ -77,9 +89,17 @@ impl Listener {
             #[cfg(unix)]
             Socket::Unix(listener) => {
                 let (stream, _) = listener.accept().await?;
-                let peer = stream.peer_cred().map_or_else(|_| "unix".to_owned(), |it| format!("unix:uid={}", it.uid()));
+                let peer = stream
+                    .peer_cred()
+                    .map_or_else(|_| "unix".to_owned(), |it| format!("unix:uid={}", it.uid()));
                 let (reader, writer) = stream.into_split();
-                Ok((Box::new(tokio::io::join(super::authority::MendedAuthority::new(reader), writer)), peer))
+                Ok((
+                    Box::new(tokio::io::join(
+                        super::authority::MendedAuthority::new(reader),
+                        writer,
+                    )),
+                    peer,
+                ))
             }
         }
     }
@@ -94,28 +114,43 @@ impl Drop for Listener {
 }
 
 fn bind_tcp(name: &str, may_be_remote: bool) -> io::Result<Listener> {
-    let address = name.to_socket_addrs()?.min_by_key(|it| it.is_ipv6()).ok_or(io::ErrorKind::AddrNotAvailable)?;
+    let address = name
+        .to_socket_addrs()?
+        .min_by_key(|it| it.is_ipv6())
+        .ok_or(io::ErrorKind::AddrNotAvailable)?;
     if !may_be_remote && !address.ip().to_canonical().is_loopback() {
         return Err(io::Error::other(
             "tokens would cross the network in plain text. Give --tls-cert and --tls-key, or --allow-plaintext if a \
              sidecar encrypts",
         ));
     }
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     // On Windows this option would let another program take the port.
     socket.set_reuseaddr(cfg!(unix))?;
     socket.set_keepalive(true)?;
     socket.bind(address)?;
     let listener = socket.listen(BACKLOG)?;
-    Ok(Listener { address: Address::Tcp(listener.local_addr()?.to_string()), socket: Socket::Tcp(listener) })
+    Ok(Listener {
+        address: Address::Tcp(listener.local_addr()?.to_string()),
+        socket: Socket::Tcp(listener),
+    })
 }
 
 #[cfg(unix)]
 fn bind_unix(path: &std::path::Path) -> io::Result<Socket> {
     use std::os::unix::{fs::FileTypeExt, net::UnixStream};
-    let is_socket = path.symlink_metadata().is_ok_and(|it| it.file_type().is_socket());
+    let is_socket = path
+        .symlink_metadata()
+        .is_ok_and(|it| it.file_type().is_socket());
     // What a server that was killed has left behind.
-    if is_socket && UnixStream::connect(path).is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused) {
+    if is_socket
+        && UnixStream::connect(path)
+            .is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
+    {
         std::fs::remove_file(path)?;
     }
     tokio::net::UnixListener::bind(path).map(Socket::Unix)

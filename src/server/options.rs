@@ -18,20 +18,36 @@ const DEFAULT_CONFIG: &str = ".agents/terminal.json";
 #[derive(Args, Clone)]
 pub struct StateOptions {
     /// Holds the tokens, the audit log and job output
-    #[arg(long, env = "TERMINALD_STATE", default_value = ".agents", value_name = "DIR", global = true)]
+    #[arg(
+        long,
+        env = "TERMINALD_STATE",
+        default_value = ".agents",
+        value_name = "DIR",
+        global = true
+    )]
     pub state: PathBuf,
     /// The token that may run commands [default: STATE/token]
     #[arg(long, env = "TERMINALD_TOKEN_FILE", value_name = "FILE", global = true)]
     token_file: Option<PathBuf>,
     /// The token that may also change the policy [default: STATE/admin-token]
-    #[arg(long, env = "TERMINALD_ADMIN_TOKEN_FILE", value_name = "FILE", global = true)]
+    #[arg(
+        long,
+        env = "TERMINALD_ADMIN_TOKEN_FILE",
+        value_name = "FILE",
+        global = true
+    )]
     admin_token_file: Option<PathBuf>,
 }
 
 impl StateOptions {
     pub fn token_files(&self) -> io::Result<TokenFiles> {
-        let file = |named: &Option<PathBuf>, name| absolute(named.clone().unwrap_or_else(|| self.state.join(name)));
-        Ok(TokenFiles { agent: file(&self.token_file, "token")?, admin: file(&self.admin_token_file, "admin-token")? })
+        let file = |named: &Option<PathBuf>, name| {
+            absolute(named.clone().unwrap_or_else(|| self.state.join(name)))
+        };
+        Ok(TokenFiles {
+            agent: file(&self.token_file, "token")?,
+            admin: file(&self.admin_token_file, "admin-token")?,
+        })
     }
 }
 
@@ -42,7 +58,12 @@ pub struct SiteOptions {
     #[arg(long, env = "TERMINALD_CONFIG", default_value = DEFAULT_CONFIG, value_name = "FILE")]
     config: PathBuf,
     /// The default working directory, and where commands may write
-    #[arg(long, env = "TERMINALD_WORKSPACE", default_value = "workspace", value_name = "DIR")]
+    #[arg(
+        long,
+        env = "TERMINALD_WORKSPACE",
+        default_value = "workspace",
+        value_name = "DIR"
+    )]
     workspace: PathBuf,
     /// Where package managers keep their downloads [default: STATE/cache]
     #[arg(long, env = "TERMINALD_CACHE", value_name = "DIR")]
@@ -67,7 +88,11 @@ impl SiteOptions {
             config: absolute(&self.config)?,
             state: absolute(&self.state.state)?,
             workspace: absolute(&self.workspace)?,
-            cache: absolute(self.cache.clone().unwrap_or_else(|| self.state.state.join("cache")))?,
+            cache: absolute(
+                self.cache
+                    .clone()
+                    .unwrap_or_else(|| self.state.state.join("cache")),
+            )?,
             temporary: None,
             secrets: vec![(agent, "--token-file"), (admin, "--admin-token-file")],
             guarded: Vec::new(),
@@ -90,7 +115,11 @@ impl SiteOptions {
         let kernel = crate::sys::landlock_abi();
         #[cfg(not(target_os = "linux"))]
         let kernel = 0;
-        if self.no_sandbox { 0 } else { kernel.min(self.max_landlock_abi.unwrap_or(u32::MAX)) }
+        if self.no_sandbox {
+            0
+        } else {
+            kernel.min(self.max_landlock_abi.unwrap_or(u32::MAX))
+        }
     }
 }
 
@@ -98,13 +127,28 @@ impl SiteOptions {
 #[command(next_help_heading = "TLS")]
 pub struct TlsOptions {
     /// The certificate chain, in PEM. With it every TCP listener speaks TLS
-    #[arg(long, env = "TERMINALD_TLS_CERT", requires = "tls_key", value_name = "FILE")]
+    #[arg(
+        long,
+        env = "TERMINALD_TLS_CERT",
+        requires = "tls_key",
+        value_name = "FILE"
+    )]
     pub tls_cert: Option<PathBuf>,
     /// Its private key, in PEM
-    #[arg(long, env = "TERMINALD_TLS_KEY", requires = "tls_cert", value_name = "FILE")]
+    #[arg(
+        long,
+        env = "TERMINALD_TLS_KEY",
+        requires = "tls_cert",
+        value_name = "FILE"
+    )]
     pub tls_key: Option<PathBuf>,
     /// Demand a client certificate that one of these authorities has signed
-    #[arg(long, env = "TERMINALD_TLS_CLIENT_CA", requires = "tls_cert", value_name = "FILE")]
+    #[arg(
+        long,
+        env = "TERMINALD_TLS_CLIENT_CA",
+        requires = "tls_cert",
+        value_name = "FILE"
+    )]
     pub tls_client_ca: Option<PathBuf>,
     /// A DNS name or URI in a client certificate that stands for the token. Repeatable
     #[arg(
@@ -138,10 +182,20 @@ pub enum LogFormat {
 #[derive(Args, Clone)]
 pub struct LogOptions {
     /// The form of the log, which goes to standard error
-    #[arg(long, env = "TERMINALD_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    #[arg(
+        long,
+        env = "TERMINALD_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT"
+    )]
     pub log_format: LogFormat,
     /// One of error, warn, info, debug and trace. At debug, each command is logged
-    #[arg(long, env = "TERMINALD_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
+    #[arg(
+        long,
+        env = "TERMINALD_LOG_LEVEL",
+        default_value = "info",
+        value_name = "LEVEL"
+    )]
     pub log_level: tracing::Level,
 }
 
@@ -156,7 +210,12 @@ pub struct ServeOptions {
     #[arg(long, env = "TERMINALD_GRACE_SECONDS", default_value = "20", value_parser = grace, value_name = "SECONDS")]
     pub grace_seconds: Duration,
     /// Connections that may be open at once
-    #[arg(long, env = "TERMINALD_MAX_CONNECTIONS", default_value = "8192", value_name = "COUNT")]
+    #[arg(
+        long,
+        env = "TERMINALD_MAX_CONNECTIONS",
+        default_value = "8192",
+        value_name = "COUNT"
+    )]
     pub max_connections: std::num::NonZeroUsize,
     #[command(flatten)]
     pub log: LogOptions,

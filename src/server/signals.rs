@@ -19,12 +19,19 @@ impl Shutdown {
         ];
         // A handler would undo `nohup`.
         #[cfg(target_os = "linux")]
-        let kinds = kinds.into_iter().filter(|&kind| kind != SignalKind::hangup() || !crate::sys::ignores_hangup());
-        kinds.into_iter().map(signal).collect::<io::Result<_>>().map(Self)
+        let kinds = kinds
+            .into_iter()
+            .filter(|&kind| kind != SignalKind::hangup() || !crate::sys::ignores_hangup());
+        kinds
+            .into_iter()
+            .map(signal)
+            .collect::<io::Result<_>>()
+            .map(Self)
     }
 
     pub async fn requested(&mut self) {
-        futures_util::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+        futures_util::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv())))
+            .await;
     }
 }
 

@@ -28,15 +28,22 @@ pub struct Temporary {
 
 impl Temporary {
     pub fn make() -> io::Result<Self> {
-        let system = env::temp_dir().canonicalize().map_err(|error| about(&env::temp_dir(), error))?;
+        let system = env::temp_dir()
+            .canonicalize()
+            .map_err(|error| about(&env::temp_dir(), error))?;
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700 | LOCKED_MARK));
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(
+            0o700 | LOCKED_MARK,
+        ));
         let folder = builder.prefix(PREFIX).tempdir_in(&system)?;
         let lock = File::open(&folder)?;
         lock.try_lock()?;
         std::thread::Builder::new().spawn(move || remove_abandoned(&system))?;
-        Ok(Self { folder, _lock: lock })
+        Ok(Self {
+            folder,
+            _lock: lock,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -65,7 +72,10 @@ fn remove_abandoned(system: &Path) {
         if std::os::unix::fs::MetadataExt::mode(&it) & LOCKED_MARK == 0 {
             return false;
         }
-        it.is_dir() && it.modified().is_ok_and(|it| it.elapsed().is_ok_and(|age| age > MIN_ABANDONED_AGE))
+        it.is_dir()
+            && it
+                .modified()
+                .is_ok_and(|it| it.elapsed().is_ok_and(|age| age > MIN_ABANDONED_AGE))
     };
     for entry in fs::read_dir(system).into_iter().flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with(PREFIX)

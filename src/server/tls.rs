@@ -35,7 +35,10 @@ pub struct Tls {
 
 impl Tls {
     pub fn load(files: TlsFiles) -> io::Result<Self> {
-        Ok(Self { acceptor: RwLock::new(acceptor(&files)?), files })
+        Ok(Self {
+            acceptor: RwLock::new(acceptor(&files)?),
+            files,
+        })
     }
 
     /// On an error, such as a key that has not caught up with its certificate, the last good files stay in use.
@@ -47,7 +50,11 @@ impl Tls {
     pub async fn accept(&self, stream: Box<dyn Io>) -> io::Result<(Box<dyn Io>, Vec<String>)> {
         let acceptor = self.acceptor.read().clone();
         let stream = acceptor.accept(stream).await?;
-        let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        let leaf = stream
+            .get_ref()
+            .1
+            .peer_certificates()
+            .and_then(<[_]>::first);
         let leaf = leaf.and_then(|leaf| webpki::EndEntityCert::try_from(leaf).ok());
         let names = leaf
             .iter()
@@ -58,7 +65,10 @@ impl Tls {
     }
 }
 
-#[expect(deprecated, reason = "it lacks post-quantum key exchange, but the other provider is a large C build")]
+#[expect(
+    deprecated,
+    reason = "it lacks post-quantum key exchange, but the other provider is a large C build"
+)]
 pub fn cryptography() -> CryptoProvider {
     ring::default_provider()
 }
@@ -68,15 +78,24 @@ fn about<E: Into<Box<dyn Error + Send + Sync>>>(path: &Path) -> impl Fn(E) -> io
 }
 
 fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
-    let found: Vec<_> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(about(path))?;
-    if found.is_empty() { Err(about(path)("there is no PEM certificate in it")) } else { Ok(found) }
+    let found: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .map_err(about(path))?;
+    if found.is_empty() {
+        Err(about(path)("there is no PEM certificate in it"))
+    } else {
+        Ok(found)
+    }
 }
 
 fn acceptor(files: &TlsFiles) -> io::Result<TlsAcceptor> {
     let verifier = match &files.client_authorities {
         Some(path) => {
             let mut roots = RootCertStore::empty();
-            certificates(path)?.into_iter().try_for_each(|root| roots.add(root)).map_err(about(path))?;
+            certificates(path)?
+                .into_iter()
+                .try_for_each(|root| roots.add(root))
+                .map_err(about(path))?;
             WebPkiClientVerifier::builder_with_provider(roots.into(), cryptography().into())
                 .build()
                 .map_err(about(path))?
@@ -84,9 +103,14 @@ fn acceptor(files: &TlsFiles) -> io::Result<TlsAcceptor> {
         None => WebPkiClientVerifier::no_client_auth(),
     };
     let key = PrivateKeyDer::from_pem_file(&files.key).map_err(about(&files.key))?;
-    let builder = ServerConfig::builder_with_provider(cryptography().into()).with_safe_default_protocol_versions();
-    let builder = builder.map_err(io::Error::other)?.with_client_cert_verifier(verifier);
-    let mut config = builder.with_single_cert(certificates(&files.certificate)?, key).map_err(about(&files.key))?;
+    let builder = ServerConfig::builder_with_provider(cryptography().into())
+        .with_safe_default_protocol_versions();
+    let builder = builder
+        .map_err(io::Error::other)?
+        .with_client_cert_verifier(verifier);
+    let mut config = builder
+        .with_single_cert(certificates(&files.certificate)?, key)
+        .map_err(about(&files.key))?;
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(Arc::new(config).into())
 }

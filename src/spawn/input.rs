@@ -43,13 +43,28 @@ impl Input {
 
     pub fn open_after(first: Bytes) -> (Self, InputWriter) {
         let (queue, more) = mpsc::unbounded_channel();
-        (Self { first, more: Some(more) }, InputWriter { queue, room: Arc::new(Semaphore::new(MAX_QUEUED)) })
+        (
+            Self {
+                first,
+                more: Some(more),
+            },
+            InputWriter {
+                queue,
+                room: Arc::new(Semaphore::new(MAX_QUEUED)),
+            },
+        )
     }
 
     /// Copies the input to the command and closes it. A command need not read it all, so a failure only ends the copy.
-    pub(super) async fn feed(mut self, mut destination: impl AsyncWrite + Unpin, is_terminal: bool) {
+    pub(super) async fn feed(
+        mut self,
+        mut destination: impl AsyncWrite + Unpin,
+        is_terminal: bool,
+    ) {
         _ = async {
-            destination.write_all(&std::mem::take(&mut self.first)).await?;
+            destination
+                .write_all(&std::mem::take(&mut self.first))
+                .await?;
             if let Some(more) = &mut self.more {
                 while let Some((bytes, _room)) = more.recv().await {
                     destination.write_all(&bytes).await?;
@@ -78,10 +93,18 @@ impl InputWriter {
         if bytes.is_empty() {
             return admit(&bytes);
         }
-        let cost =
-            Some(bytes.len() + ENTRY_OVERHEAD).filter(|&cost| cost <= MAX_QUEUED).ok_or(InputError::TooLarge)? as u32;
-        let room = self.room.clone().try_acquire_many_owned(cost).map_err(|_| InputError::Full)?;
+        let cost = Some(bytes.len() + ENTRY_OVERHEAD)
+            .filter(|&cost| cost <= MAX_QUEUED)
+            .ok_or(InputError::TooLarge)? as u32;
+        let room = self
+            .room
+            .clone()
+            .try_acquire_many_owned(cost)
+            .map_err(|_| InputError::Full)?;
         admit(&bytes)?;
-        Ok(self.queue.send((bytes, room)).map_err(|_| InputError::Closed)?)
+        Ok(self
+            .queue
+            .send((bytes, room))
+            .map_err(|_| InputError::Closed)?)
     }
 }

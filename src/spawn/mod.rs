@@ -31,7 +31,10 @@ pub const CMD_FLAGS: [&str; 3] = ["/d", "/s", "/c"];
 /// A command with everything that connects it to the world.
 pub struct Launch {
     pub command: Command,
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only workers need it"))]
+    #[cfg_attr(
+        not(target_os = "linux"),
+        expect(dead_code, reason = "only workers need it")
+    )]
     pub sandbox: Option<Arc<Plan>>,
     /// `None`: the null device.
     pub input: Option<Input>,
@@ -39,7 +42,10 @@ pub struct Launch {
     /// Further open files, each with the descriptor number that it gets.
     pub files: Vec<(Arc<File>, i32)>,
     /// Whether the observer needs to hear of the start, which costs a wake-up.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only workers need it"))]
+    #[cfg_attr(
+        not(target_os = "linux"),
+        expect(dead_code, reason = "only workers need it")
+    )]
     pub announce: bool,
     pub controls: UnboundedReceiver<Control>,
 }
@@ -61,11 +67,18 @@ pub trait Observer: Send {
     /// Takes or clears the bytes. The last ones arrive whether or not the observer is ready.
     fn output(&mut self, stream: Stream, bytes: &mut BytesMut);
     /// The first process has exited, all that it wrote has been delivered, and the rest go on in the background.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only workers need it"))]
+    #[cfg_attr(
+        not(target_os = "linux"),
+        expect(dead_code, reason = "only workers need it")
+    )]
     fn detached(&mut self, exit: Exit);
 }
 
 pub trait Spawner: Send + Sync {
     /// Runs a command until none of its processes is left. An error means that nothing ran.
-    fn run<'a>(&'a self, launch: Launch, observer: &'a mut dyn Observer) -> BoxFuture<'a, Result<Exit, StartError>>;
+    fn run<'a>(
+        &'a self,
+        launch: Launch,
+        observer: &'a mut dyn Observer,
+    ) -> BoxFuture<'a, Result<Exit, StartError>>;
 }

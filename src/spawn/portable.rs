@@ -31,7 +31,11 @@ pub struct Portable;
 type Chunks = mpsc::Sender<(Stream, BytesMut)>;
 
 impl Spawner for Portable {
-    fn run<'a>(&'a self, launch: Launch, observer: &'a mut dyn Observer) -> BoxFuture<'a, Result<Exit, StartError>> {
+    fn run<'a>(
+        &'a self,
+        launch: Launch,
+        observer: &'a mut dyn Observer,
+    ) -> BoxFuture<'a, Result<Exit, StartError>> {
         Box::pin(run(launch, observer))
     }
 }
@@ -52,12 +56,21 @@ async fn run(mut launch: Launch, observer: &mut dyn Observer) -> Result<Exit, St
     let spawned = prepare(&launch, chunks)?.spawn();
     let mut child = match spawned {
         Ok(child) => child,
-        Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory
+            ) =>
+        {
             return Err(error.into());
         }
         Err(error) => {
             let (exit, message) = Exit::not_executed(command, &error);
-            let stream = if launch.routing == Routing::Merged { Stream::Stdout } else { Stream::Stderr };
+            let stream = if launch.routing == Routing::Merged {
+                Stream::Stdout
+            } else {
+                Stream::Stderr
+            };
             observer.started();
             observer.output(stream, &mut message.as_str().into());
             return Ok(exit);
@@ -65,7 +78,11 @@ async fn run(mut launch: Launch, observer: &mut dyn Observer) -> Result<Exit, St
     };
     observer.started();
 
-    let feeding = launch.input.take().zip(child.stdin().take()).map(|(input, pipe)| input.feed(pipe, false));
+    let feeding = launch
+        .input
+        .take()
+        .zip(child.stdin().take())
+        .map(|(input, pipe)| input.feed(pipe, false));
     let mut feeding = pin!(OptionFuture::from(feeding).fuse());
     let mut alarm = pin!(sleep(command.timeout));
     let mut cause = None;
@@ -92,7 +109,14 @@ async fn run(mut launch: Launch, observer: &mut dyn Observer) -> Result<Exit, St
             },
             () = &mut alarm => Outcome::TimedOut,
         };
-        send(child.as_mut(), if cause.is_none() { Signal::Term } else { Signal::Kill });
+        send(
+            child.as_mut(),
+            if cause.is_none() {
+                Signal::Term
+            } else {
+                Signal::Kill
+            },
+        );
         cause.get_or_insert(stop);
         alarm.set(sleep(command.grace));
     };
@@ -106,22 +130,41 @@ async fn run(mut launch: Launch, observer: &mut dyn Observer) -> Result<Exit, St
     .await;
 
     let signal = status.and_then(killing_signal);
-    let natural = status.map_or(Outcome::Lost, |_| signal.map_or(Outcome::Exited, |_| Outcome::Signaled));
+    let natural = status.map_or(Outcome::Lost, |_| {
+        signal.map_or(Outcome::Exited, |_| Outcome::Signaled)
+    });
     let code = status.and_then(|status| status.code());
-    Ok(Exit { outcome: cause.unwrap_or(natural), code, signal, duration, ..Exit::default() })
+    Ok(Exit {
+        outcome: cause.unwrap_or(natural),
+        code,
+        signal,
+        duration,
+        ..Exit::default()
+    })
 }
 
 fn prepare(launch: &Launch, chunks: Chunks) -> Result<CommandWrap, StartError> {
     let mut command = Command::new(&launch.command.argv[0]);
-    command.env_clear().envs(launch.command.variables()).current_dir(&launch.command.directory);
-    command.stdin(if launch.input.is_some() { Stdio::piped() } else { Stdio::null() });
+    command
+        .env_clear()
+        .envs(launch.command.variables())
+        .current_dir(&launch.command.directory);
+    command.stdin(if launch.input.is_some() {
+        Stdio::piped()
+    } else {
+        Stdio::null()
+    });
     let pipe = |stream| {
         let (reader, writer) = io::pipe()?;
         let chunks = chunks.clone();
-        std::thread::Builder::new().spawn(move || read_to_end(reader, stream, &chunks)).map(|_| writer)
+        std::thread::Builder::new()
+            .spawn(move || read_to_end(reader, stream, &chunks))
+            .map(|_| writer)
     };
     match launch.routing {
-        Routing::Separate => command.stdout(pipe(Stream::Stdout)?).stderr(pipe(Stream::Stderr)?),
+        Routing::Separate => command
+            .stdout(pipe(Stream::Stdout)?)
+            .stderr(pipe(Stream::Stderr)?),
         Routing::Merged => {
             let writer = pipe(Stream::Stdout)?;
             command.stdout(writer.try_clone()?).stderr(writer)
@@ -137,7 +180,9 @@ fn prepare(launch: &Launch, chunks: Chunks) -> Result<CommandWrap, StartError> {
 fn read_to_end(mut pipe: PipeReader, stream: Stream, chunks: &Chunks) {
     let mut buffer = vec![0; READ_SIZE];
     while let Ok(count @ 1..) = pipe.read(&mut buffer)
-        && chunks.blocking_send((stream, buffer[..count].into())).is_ok()
+        && chunks
+            .blocking_send((stream, buffer[..count].into()))
+            .is_ok()
     {}
 }
 
@@ -145,10 +190,20 @@ fn read_to_end(mut pipe: PipeReader, stream: Stream, chunks: &Chunks) {
 fn contain(mut command: Command, launch: &Launch) -> io::Result<CommandWrap> {
     use command_fds::{CommandFdExt, FdMapping};
     let mapping = |(file, target): &(std::sync::Arc<std::fs::File>, i32)| {
-        file.try_clone().map(|copy| FdMapping { parent_fd: copy.into(), child_fd: *target })
+        file.try_clone().map(|copy| FdMapping {
+            parent_fd: copy.into(),
+            child_fd: *target,
+        })
     };
-    let mappings = launch.files.iter().map(mapping).collect::<io::Result<_>>()?;
-    command.args(&launch.command.argv[1..]).fd_mappings(mappings).map_err(io::Error::other)?;
+    let mappings = launch
+        .files
+        .iter()
+        .map(mapping)
+        .collect::<io::Result<_>>()?;
+    command
+        .args(&launch.command.argv[1..])
+        .fd_mappings(mappings)
+        .map_err(io::Error::other)?;
     let mut wrapped = CommandWrap::from(command);
     // A new session is a new group that also has no controlling terminal.
     wrapped.wrap(process_wrap::tokio::ProcessSession);
@@ -160,15 +215,21 @@ fn contain(mut command: Command, launch: &Launch) -> Result<CommandWrap, StartEr
     use process_wrap::tokio::{CreationFlags, JobObject};
     const CREATE_NO_WINDOW: u32 = 0x0800_0000;
     if !launch.files.is_empty() {
-        return Err(StartError::Unsupported("session_id, or a line this long,".to_owned()));
+        return Err(StartError::Unsupported(
+            "session_id, or a line this long,".to_owned(),
+        ));
     }
     match &launch.command.argv[1..] {
         // cmd.exe does not undo the usual quoting. With /s it drops the outer quotes and runs the rest as it stands.
-        [flags @ .., line] if flags == super::CMD_FLAGS => command.args(flags).raw_arg(format!("\"{line}\"")),
+        [flags @ .., line] if flags == super::CMD_FLAGS => {
+            command.args(flags).raw_arg(format!("\"{line}\""))
+        }
         arguments => command.args(arguments),
     };
     let mut wrapped = CommandWrap::from(command);
-    wrapped.wrap(CreationFlags(CREATE_NO_WINDOW)).wrap(JobObject);
+    wrapped
+        .wrap(CreationFlags(CREATE_NO_WINDOW))
+        .wrap(JobObject);
     Ok(wrapped)
 }
 
@@ -180,7 +241,10 @@ fn send(child: &mut dyn ChildWrapper, signal: Signal) {
 /// Windows has no signals, so those that ask a process to end do end it.
 #[cfg(windows)]
 fn send(child: &mut dyn ChildWrapper, signal: Signal) {
-    if matches!(signal, Signal::Hup | Signal::Int | Signal::Quit | Signal::Term | Signal::Kill) {
+    if matches!(
+        signal,
+        Signal::Hup | Signal::Int | Signal::Quit | Signal::Term | Signal::Kill
+    ) {
         _ = child.start_kill();
     }
 }

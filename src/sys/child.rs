@@ -86,7 +86,10 @@ impl Child {
         });
         // With the descriptor table shared, it sees the pipes that arrive with a later command.
         let flags = libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_CHILD_CLEARTID | libc::SIGCHLD;
-        let (argument, none) = (Rc::as_ptr(&shared).cast_mut().cast(), ptr::null_mut::<c_void>());
+        let (argument, none) = (
+            Rc::as_ptr(&shared).cast_mut().cast(),
+            ptr::null_mut::<c_void>(),
+        );
         // SAFETY: `shared` outlives the child's use of it, since `exec` and `drop` both wait for that to end. Only the
         // child touches the stack, whose top is 16-byte aligned. No signal handler exists that could run on it.
         let pid = checked(unsafe {
@@ -100,7 +103,10 @@ impl Child {
                 shared.uses_our_memory.as_ptr(),
             )
         })?;
-        Ok(Self { pid: Pid::from_raw(pid), shared })
+        Ok(Self {
+            pid: Pid::from_raw(pid),
+            shared,
+        })
     }
 
     pub fn is_alive(&self) -> bool {
@@ -109,17 +115,30 @@ impl Child {
 
     /// Returns once the program is loaded.
     pub fn exec(mut self, exec: &Exec<'_>) -> Result<Pid, (Step, io::Error)> {
-        let pointers = |strings: &[&CStr]| strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect();
+        let pointers = |strings: &[&CStr]| {
+            strings
+                .iter()
+                .map(|string| string.as_ptr())
+                .chain([ptr::null()])
+                .collect()
+        };
         let died = || (Step::Fork, io::ErrorKind::Interrupted.into());
         let (arguments, environment) = (pointers(exec.arguments), pointers(exec.environment));
-        let mut order = Order { exec, arguments, environment, failure: Some(died()) };
+        let mut order = Order {
+            exec,
+            arguments,
+            environment,
+            failure: Some(died()),
+        };
         self.shared.order.store((&raw mut order).cast(), Release);
         self.shared.has_order.store(1, Release);
         _ = futex::wake(&self.shared.has_order, futex::Flags::PRIVATE, 1);
         while self.is_alive() {
             _ = futex::wait(&self.shared.uses_our_memory, futex::Flags::empty(), 1, None);
         }
-        order.failure.map_or_else(|| self.pid.take().ok_or_else(died), Err)
+        order
+            .failure
+            .map_or_else(|| self.pid.take().ok_or_else(died), Err)
     }
 }
 
@@ -144,9 +163,12 @@ extern "C" fn child(shared: *mut c_void) -> c_int {
     }
     // The parent is running, and shares `errno`. Only a failure writes it, and then nothing is executed.
     // SAFETY: the call takes no pointer.
-    let enter = |ruleset: RawFd| checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset, 0) });
-    let isolated =
-        rustix::process::setsid().map_err(io::Error::from).and_then(|_| shared.landlock.map(enter).transpose());
+    let enter = |ruleset: RawFd| {
+        checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset, 0) })
+    };
+    let isolated = rustix::process::setsid()
+        .map_err(io::Error::from)
+        .and_then(|_| shared.landlock.map(enter).transpose());
     while shared.has_order.load(Acquire) == 0 {
         _ = futex::wait(&shared.has_order, futex::Flags::PRIVATE, 0, None);
     }
@@ -154,15 +176,23 @@ extern "C" fn child(shared: *mut c_void) -> c_int {
     // SAFETY: `Child::exec` stored a pointer to a live `Order`, and leaves it alone until this process is done with it.
     let order = unsafe { &mut *shared.order.load(Acquire).cast::<Order<'_>>() };
     order.failure = None;
-    order.failure = Some(if let Err(error) = isolated.and_then(|_| prepare(order.exec)) {
-        (Step::Prepare, error)
-    } else if let Err(error) = rustix::process::chdir(order.exec.directory) {
-        (Step::EnterDirectory, error.into())
-    } else {
-        // SAFETY: both arrays end in null and point at C strings that outlive the call.
-        unsafe { libc::execve(order.exec.program.as_ptr(), order.arguments.as_ptr(), order.environment.as_ptr()) };
-        (Step::Exec, io::Error::last_os_error())
-    });
+    order.failure = Some(
+        if let Err(error) = isolated.and_then(|_| prepare(order.exec)) {
+            (Step::Prepare, error)
+        } else if let Err(error) = rustix::process::chdir(order.exec.directory) {
+            (Step::EnterDirectory, error.into())
+        } else {
+            // SAFETY: both arrays end in null and point at C strings that outlive the call.
+            unsafe {
+                libc::execve(
+                    order.exec.program.as_ptr(),
+                    order.arguments.as_ptr(),
+                    order.environment.as_ptr(),
+                )
+            };
+            (Step::Exec, io::Error::last_os_error())
+        },
+    );
     127
 }
 
@@ -174,11 +204,24 @@ fn prepare(exec: &Exec<'_>) -> io::Result<()> {
     // is valid for its call. seccompiler's instruction has the kernel's layout.
     unsafe {
         // An empty range, for the flag's sake. Containers forbid `unshare`, and old kernels have nothing else.
-        checked(libc::syscall(libc::SYS_close_range, u32::MAX, u32::MAX, libc::CLOSE_RANGE_UNSHARE))
-            .or_else(|_| checked(libc::unshare(libc::CLONE_FILES).into()))?;
+        checked(libc::syscall(
+            libc::SYS_close_range,
+            u32::MAX,
+            u32::MAX,
+            libc::CLOSE_RANGE_UNSHARE,
+        ))
+        .or_else(|_| checked(libc::unshare(libc::CLONE_FILES).into()))?;
         if let Some(filter) = exec.seccomp {
-            let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut().cast() };
-            checked(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &raw const program))?;
+            let program = libc::sock_fprog {
+                len: filter.len() as u16,
+                filter: filter.as_ptr().cast_mut().cast(),
+            };
+            checked(libc::syscall(
+                libc::SYS_seccomp,
+                libc::SECCOMP_SET_MODE_FILTER,
+                0,
+                &raw const program,
+            ))?;
         }
         for &(source, target) in exec.descriptors {
             checked(libc::dup2(source.as_raw_fd(), target))?;
@@ -187,6 +230,11 @@ fn prepare(exec: &Exec<'_>) -> io::Result<()> {
             checked(libc::ioctl(0, libc::TIOCSCTTY, 0))?;
         }
         let none = signal_set(|_| ());
-        checked(libc::sigprocmask(libc::SIG_SETMASK, &raw const none, ptr::null_mut())).map(drop)
+        checked(libc::sigprocmask(
+            libc::SIG_SETMASK,
+            &raw const none,
+            ptr::null_mut(),
+        ))
+        .map(drop)
     }
 }

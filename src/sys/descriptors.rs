@@ -17,7 +17,9 @@ pub fn watch_readable(descriptor: Arc<OwnedFd>) -> io::Result<AsyncFd<Arc<OwnedF
 
 /// Reads once into the spare capacity of `buffer`, without clearing it first.
 pub fn read_into(source: impl AsFd, buffer: &mut BytesMut) -> io::Result<usize> {
-    let count = rustix::io::read(source, buffer.spare_capacity_mut())?.0.len();
+    let count = rustix::io::read(source, buffer.spare_capacity_mut())?
+        .0
+        .len();
     // SAFETY: the read has initialised that many bytes after the old length.
     unsafe { buffer.set_len(buffer.len() + count) };
     Ok(count)
@@ -25,8 +27,9 @@ pub fn read_into(source: impl AsFd, buffer: &mut BytesMut) -> io::Result<usize> 
 
 /// Closes every descriptor above standard error. Call first in a new process, before anything owns one.
 pub fn close_inherited_descriptors() -> io::Result<()> {
-    let open: Vec<RawFd> =
-        fs::read_dir("/proc/self/fd")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
+    let open: Vec<RawFd> = fs::read_dir("/proc/self/fd")?
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect();
     for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
         // SAFETY: nothing in this process owns it. The listing's own is closed already, which is harmless.
         unsafe { libc::close(descriptor) };

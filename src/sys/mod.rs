@@ -16,5 +16,9 @@ pub use processes::{Children, hard_limit_on_locks, peek_child, processor_time, r
 pub use signals::{ignores_hangup, take_over_signals};
 
 fn checked<T: Into<i64> + Copy>(result: T) -> io::Result<T> {
-    if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+    if result.into() < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
 }

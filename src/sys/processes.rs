@@ -10,7 +10,10 @@ use super::checked;
 pub fn processor_time(pid: Pid) -> Option<Duration> {
     // The kernel's encoding of "the scheduler's clock for this process".
     let clock = (!pid.as_raw_pid() << 3) | 2;
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: `time` is valid for writing.
     checked(unsafe { libc::clock_gettime(clock, &raw mut time) }).ok()?;
     Some(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
@@ -18,9 +21,20 @@ pub fn processor_time(pid: Pid) -> Option<Duration> {
 
 /// A process's hard limit on file locks. `None` if it is gone or another user's.
 pub fn hard_limit_on_locks(pid: Pid) -> Option<u64> {
-    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    let mut limit = libc::rlimit64 {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
     // SAFETY: `limit` is valid for writing, and with no new limit the call changes nothing.
-    checked(unsafe { libc::prlimit64(pid.as_raw_pid(), libc::RLIMIT_LOCKS, ptr::null(), &raw mut limit) }).ok()?;
+    checked(unsafe {
+        libc::prlimit64(
+            pid.as_raw_pid(),
+            libc::RLIMIT_LOCKS,
+            ptr::null(),
+            &raw mut limit,
+        )
+    })
+    .ok()?;
     Some(limit.rlim_max)
 }
 
@@ -44,9 +58,10 @@ pub fn peek_child() -> Children {
             return Children::None;
         }
         match Pid::from_raw(info.si_pid()) {
-            Some(pid) => {
-                Children::Ended { pid, exit_code: (info.si_code == libc::CLD_EXITED).then(|| info.si_status()) }
-            }
+            Some(pid) => Children::Ended {
+                pid,
+                exit_code: (info.si_code == libc::CLD_EXITED).then(|| info.si_status()),
+            },
             None => Children::Running,
         }
     }
@@ -67,8 +82,16 @@ pub fn reap(pid: Pid) -> io::Result<Reaped> {
     // SAFETY: all zeroes is a valid `rusage`.
     let mut usage: libc::rusage = unsafe { mem::zeroed() };
     // SAFETY: both pointers are valid for writing.
-    checked(unsafe { libc::wait4(pid.as_raw_pid(), &raw mut status, libc::__WALL, &raw mut usage) })?;
-    let duration = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    checked(unsafe {
+        libc::wait4(
+            pid.as_raw_pid(),
+            &raw mut status,
+            libc::__WALL,
+            &raw mut usage,
+        )
+    })?;
+    let duration =
+        |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
     Ok(Reaped {
         status: ExitStatus::from_raw(status),
         processor_time: duration(usage.ru_utime) + duration(usage.ru_stime),

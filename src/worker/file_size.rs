@@ -15,11 +15,22 @@ const CLOCK_LAG: Duration = Duration::from_millis(10);
 
 /// Looks in the command's directory and its `TMPDIR`, and follows no link.
 pub fn was_reached(command: &Command, since: SystemTime) -> bool {
-    let temporary = command.variables().filter(|(name, _)| *name == "TMPDIR").map(|(_, folder)| folder);
-    let mut folders: Vec<PathBuf> = temporary.chain([command.directory.as_str()]).map(PathBuf::from).collect();
+    let temporary = command
+        .variables()
+        .filter(|(name, _)| *name == "TMPDIR")
+        .map(|(_, folder)| folder);
+    let mut folders: Vec<PathBuf> = temporary
+        .chain([command.directory.as_str()])
+        .map(PathBuf::from)
+        .collect();
     let mut budget = MAX_ENTRIES;
     while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(budget) {
+        for entry in fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .take(budget)
+        {
             budget -= 1;
             let Ok(file) = entry.metadata() else { continue };
             if file.is_dir() {

@@ -66,15 +66,21 @@ impl Launcher {
         }
     }
 
-    pub fn launch(&mut self, command: &Command, mut given: Vec<(OwnedFd, RawFd)>) -> Result<Launched, StartError> {
+    pub fn launch(
+        &mut self,
+        command: &Command,
+        mut given: Vec<(OwnedFd, RawFd)>,
+    ) -> Result<Launched, StartError> {
         let mut spare = self.spare.take().filter(Child::is_alive);
         let (master, held_slave) = command.terminal.map(open_terminal).transpose()?.unzip();
         let slave = held_slave.as_ref().map(AsFd::as_fd);
         for (descriptor, _) in given.iter_mut().filter(|(_, target)| *target > 2) {
-            *descriptor =
-                rustix::io::fcntl_dupfd_cloexec(&descriptor, FIRST_FREE_DESCRIPTOR).map_err(io::Error::from)?;
+            *descriptor = rustix::io::fcntl_dupfd_cloexec(&descriptor, FIRST_FREE_DESCRIPTOR)
+                .map_err(io::Error::from)?;
         }
-        let mut descriptors: Vec<_> = (0..3).map(|target| (slave.unwrap_or(self.null.as_fd()), target)).collect();
+        let mut descriptors: Vec<_> = (0..3)
+            .map(|target| (slave.unwrap_or(self.null.as_fd()), target))
+            .collect();
         for (descriptor, target) in &given {
             match descriptors.iter_mut().find(|(_, known)| known == target) {
                 Some((source, _)) => *source = descriptor.as_fd(),
@@ -85,12 +91,22 @@ impl Launcher {
             rustix::thread::set_no_new_privs(true).map_err(io::Error::from)?;
             self.offline = Some(sandbox::offline_filter()?);
         }
-        if self.confinement.as_mut().map(|it| it.refresh(slave)).transpose()? == Some(true) {
+        if self
+            .confinement
+            .as_mut()
+            .map(|it| it.refresh(slave))
+            .transpose()?
+            == Some(true)
+        {
             spare = None;
         }
         let ruleset = self.confinement.as_ref().map(Confinement::ruleset);
         let mut spawn = |exec: &Exec<'_>| {
-            spare.take().map_or_else(|| Child::new(ruleset), Ok).map_err(|error| (Step::Fork, error))?.exec(exec)
+            spare
+                .take()
+                .map_or_else(|| Child::new(ruleset), Ok)
+                .map_err(|error| (Step::Fork, error))?
+                .exec(exec)
         };
         let exec = Exec {
             program: c"",
@@ -104,13 +120,26 @@ impl Launcher {
         };
 
         // Whatever keeps the shortcut from starting, the shell knows the right message or remedy.
-        let shortcut = command.shortcut.as_ref().and_then(|it| start(command, it, true, &exec, &mut spawn).ok());
-        let process = match shortcut.map_or_else(|| start(command, &command.argv, false, &exec, &mut spawn), Ok) {
+        let shortcut = command
+            .shortcut
+            .as_ref()
+            .and_then(|it| start(command, it, true, &exec, &mut spawn).ok());
+        let process = match shortcut.map_or_else(
+            || start(command, &command.argv, false, &exec, &mut spawn),
+            Ok,
+        ) {
             Ok(pid) => Ok(pid),
             Err(failure) => Err(explain(command, failure, descriptors[2].0)?),
         };
-        let outputs = given.into_iter().filter(|(_, target)| matches!(target, 1 | 2)).map(|(pipe, _)| pipe);
-        Ok(Launched { process, terminal: master, outputs: outputs.chain(held_slave).collect() })
+        let outputs = given
+            .into_iter()
+            .filter(|(_, target)| matches!(target, 1 | 2))
+            .map(|(pipe, _)| pipe);
+        Ok(Launched {
+            process,
+            terminal: master,
+            outputs: outputs.chain(held_slave).collect(),
+        })
     }
 }
 
@@ -124,17 +153,37 @@ fn start(
 ) -> Spawned {
     let failed = |error| (Step::Exec, error);
     let name = argv.first().map_or("", String::as_str);
-    let program = c_string(find_program(name, command).map_err(failed)?.into_os_string().into_vec()).map_err(failed)?;
-    let arguments = argv.iter().map(|it| c_string(it.as_str())).collect::<io::Result<Vec<_>>>().map_err(failed)?;
+    let program = c_string(
+        find_program(name, command)
+            .map_err(failed)?
+            .into_os_string()
+            .into_vec(),
+    )
+    .map_err(failed)?;
+    let arguments = argv
+        .iter()
+        .map(|it| c_string(it.as_str()))
+        .collect::<io::Result<Vec<_>>>()
+        .map_err(failed)?;
     let arguments: Vec<_> = arguments.iter().map(CString::as_c_str).collect();
 
-    let variables = command.environment.as_bytes().split_inclusive(|&byte| byte == 0);
-    let mut environment: Vec<_> = variables.filter_map(|it| CStr::from_bytes_with_nul(it).ok()).collect();
+    let variables = command
+        .environment
+        .as_bytes()
+        .split_inclusive(|&byte| byte == 0);
+    let mut environment: Vec<_> = variables
+        .filter_map(|it| CStr::from_bytes_with_nul(it).ok())
+        .collect();
     let underscore = c_string([b"_=", program.as_bytes()].concat()).map_err(failed)?;
     if like_bash {
         environment.extend([c"SHLVL=0", &underscore]);
     }
-    spawn(&Exec { program: &program, arguments: &arguments, environment: &environment, ..*exec })
+    spawn(&Exec {
+        program: &program,
+        arguments: &arguments,
+        environment: &environment,
+        ..*exec
+    })
 }
 
 /// Searches `PATH` as a shell does: the first executable file, else the first file, so that the error says why.
@@ -142,7 +191,9 @@ fn find_program(name: &str, command: &Command) -> io::Result<PathBuf> {
     if name.contains('/') {
         return Ok(name.into());
     }
-    let search = command.variables().find_map(|(name, value)| (name == "PATH").then_some(value));
+    let search = command
+        .variables()
+        .find_map(|(name, value)| (name == "PATH").then_some(value));
     let mut unusable = None;
     for folder in search.into_iter().flat_map(|it| it.split(':')) {
         let candidate = Path::new(if folder.is_empty() { "." } else { folder }).join(name);
@@ -157,17 +208,21 @@ fn find_program(name: &str, command: &Command) -> io::Result<PathBuf> {
     unusable.ok_or_else(|| io::ErrorKind::NotFound.into())
 }
 
-fn explain(command: &Command, (step, error): (Step, io::Error), stderr: BorrowedFd<'_>) -> Result<Exit, StartError> {
+fn explain(
+    command: &Command,
+    (step, error): (Step, io::Error),
+    stderr: BorrowedFd<'_>,
+) -> Result<Exit, StartError> {
     match (step, error.raw_os_error()) {
-        (Step::EnterDirectory, _) => {
-            Err(StartError::Invalid(format!("Working directory '{}' cannot be entered: {error}.", command.directory)))
-        }
-        (Step::Exec, Some(libc::E2BIG)) => {
-            Err(StartError::Invalid("The arguments and variables together pass the system's limit.".to_owned()))
-        }
-        (Step::Fork | Step::Prepare, _) | (_, Some(libc::ENOMEM | libc::EAGAIN | libc::EMFILE | libc::ENFILE)) => {
-            Err(error.into())
-        }
+        (Step::EnterDirectory, _) => Err(StartError::Invalid(format!(
+            "Working directory '{}' cannot be entered: {error}.",
+            command.directory
+        ))),
+        (Step::Exec, Some(libc::E2BIG)) => Err(StartError::Invalid(
+            "The arguments and variables together pass the system's limit.".to_owned(),
+        )),
+        (Step::Fork | Step::Prepare, _)
+        | (_, Some(libc::ENOMEM | libc::EAGAIN | libc::EMFILE | libc::ENFILE)) => Err(error.into()),
         (Step::Exec, _) => {
             let (exit, message) = Exit::not_executed(command, &error);
             _ = rustix::io::write(stderr, message.as_bytes());
@@ -179,12 +234,28 @@ fn explain(command: &Command, (step, error): (Step, io::Error), stderr: Borrowed
 /// Per-process limits, which the kernel enforces between the meter's samples.
 fn backstops(limits: &Limits) -> Vec<(Resource, Rlimit)> {
     // A second late, so that the meter is usually first and names the limit.
-    let seconds = limits.processor_time.map(|time| (Resource::Cpu, time.as_secs() + 2));
+    let seconds = limits
+        .processor_time
+        .map(|time| (Resource::Cpu, time.as_secs() + 2));
     let within_ours = |(resource, wanted): (Resource, u64)| {
-        let value = Some(rustix::process::getrlimit(resource).maximum.map_or(wanted, |ours| ours.min(wanted)));
-        (resource, Rlimit { current: value, maximum: value })
+        let value = Some(
+            rustix::process::getrlimit(resource)
+                .maximum
+                .map_or(wanted, |ours| ours.min(wanted)),
+        );
+        (
+            resource,
+            Rlimit {
+                current: value,
+                maximum: value,
+            },
+        )
     };
-    seconds.into_iter().chain([(Resource::Fsize, limits.file_size_bytes)]).map(within_ours).collect()
+    seconds
+        .into_iter()
+        .chain([(Resource::Fsize, limits.file_size_bytes)])
+        .map(within_ours)
+        .collect()
 }
 
 fn open_terminal(size: TerminalSize) -> io::Result<(OwnedFd, OwnedFd)> {
@@ -197,7 +268,15 @@ fn open_terminal(size: TerminalSize) -> io::Result<(OwnedFd, OwnedFd)> {
 }
 
 pub fn resize_terminal(master: BorrowedFd<'_>, size: TerminalSize) -> io::Result<()> {
-    Ok(termios::tcsetwinsize(master, Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 })?)
+    Ok(termios::tcsetwinsize(
+        master,
+        Winsize {
+            ws_row: size.rows,
+            ws_col: size.columns,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        },
+    )?)
 }
 
 fn c_string(bytes: impl Into<Vec<u8>>) -> io::Result<CString> {

@@ -30,7 +30,12 @@ pub struct Link {
 impl Link {
     /// The socket is standard input.
     pub fn new(child_signals: OwnedFd) -> Self {
-        Self { socket: rustix::stdio::stdin(), inbox: Inbox::default(), child_signals, open: true }
+        Self {
+            socket: rustix::stdio::stdin(),
+            inbox: Inbox::default(),
+            child_signals,
+            open: true,
+        }
     }
 
     pub fn is_open(&self) -> bool {
@@ -71,14 +76,24 @@ impl Link {
 
     pub fn next_event(&mut self, deadline: Instant) -> Event {
         if !(self.open && self.inbox.has_frame()) {
-            let mut sources =
-                [PollFd::new(&self.child_signals, PollFlags::IN), PollFd::new(&self.socket, PollFlags::IN)];
-            let watched = if self.open { &mut sources[..] } else { &mut sources[..1] };
-            let timeout = Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok();
+            let mut sources = [
+                PollFd::new(&self.child_signals, PollFlags::IN),
+                PollFd::new(&self.socket, PollFlags::IN),
+            ];
+            let watched = if self.open {
+                &mut sources[..]
+            } else {
+                &mut sources[..1]
+            };
+            let timeout =
+                Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok();
             _ = rustix::event::poll(watched, timeout.as_ref());
             let [child, order] = sources.map(|source| !source.revents().is_empty());
             if child && !order {
-                _ = rustix::io::read(&self.child_signals, &mut [0; size_of::<libc::signalfd_siginfo>()]);
+                _ = rustix::io::read(
+                    &self.child_signals,
+                    &mut [0; size_of::<libc::signalfd_siginfo>()],
+                );
                 return Event::Child;
             } else if !order {
                 return Event::Timeout;

@@ -12,7 +12,13 @@ const HIGHEST: u64 = 1 << 30;
 /// Marks this process. Returns the mark, which no other worker has unless the limit was low already.
 pub fn set() -> Option<u64> {
     let own = HIGHEST - process::getpid().as_raw_pid() as u64;
-    _ = process::setrlimit(Resource::Locks, Rlimit { current: Some(own), maximum: Some(own) });
+    _ = process::setrlimit(
+        Resource::Locks,
+        Rlimit {
+            current: Some(own),
+            maximum: Some(own),
+        },
+    );
     of(process::getpid())
 }
 

@@ -56,22 +56,45 @@ impl<'a> Meter<'a> {
     /// Brings `seen` up to date. Returns false, without a scan, if no process has run since the last one: a tree that
     /// has not run cannot have forked or grown.
     pub fn refresh(&mut self) -> bool {
-        let clocks: Vec<_> = self.seen.iter().map(|(process, _)| sys::processor_time(process.pid)).collect();
-        let unchanged = |((_, then), now): (&(_, Option<_>), &Option<_>)| then.is_some() && then == now;
+        let clocks: Vec<_> = self
+            .seen
+            .iter()
+            .map(|(process, _)| sys::processor_time(process.pid))
+            .collect();
+        let unchanged =
+            |((_, then), now): (&(_, Option<_>), &Option<_>)| then.is_some() && then == now;
         if !self.seen.is_empty() && self.seen.iter().zip(&clocks).all(unchanged) {
             return false;
         }
-        let earlier = self.seen.drain(..).zip(clocks).map(|((process, _), clock)| (process.pid, (process, clock)));
+        let earlier = self
+            .seen
+            .drain(..)
+            .zip(clocks)
+            .map(|((process, _), clock)| (process.pid, (process, clock)));
         let mut earlier: FxHashMap<_, _> = earlier.collect();
-        let careless: FxHashSet<_> =
-            earlier.values().filter(|(it, _)| it.ignores_children).map(|(it, _)| it.pid).collect();
+        let careless: FxHashSet<_> = earlier
+            .values()
+            .filter(|(it, _)| it.ignores_children)
+            .map(|(it, _)| it.pid)
+            .collect();
         // With this, a lone process that waits is scanned for only once.
         let first = (self.first, sys::processor_time(self.first));
-        let mut clock = |pid| earlier.remove(&pid).map_or(first.1.filter(|_| pid == first.0), |(_, clock)| clock);
-        self.seen = self.scan().into_iter().map(|it| (it, clock(it.pid))).collect();
-        let unaccounted =
-            earlier.into_values().filter(|(gone, _)| gone.parent.is_some_and(|it| careless.contains(&it)));
-        self.reaped_time += unaccounted.map(|(gone, _)| gone.processor_time).sum::<Duration>();
+        let mut clock = |pid| {
+            earlier
+                .remove(&pid)
+                .map_or(first.1.filter(|_| pid == first.0), |(_, clock)| clock)
+        };
+        self.seen = self
+            .scan()
+            .into_iter()
+            .map(|it| (it, clock(it.pid)))
+            .collect();
+        let unaccounted = earlier
+            .into_values()
+            .filter(|(gone, _)| gone.parent.is_some_and(|it| careless.contains(&it)));
+        self.reaped_time += unaccounted
+            .map(|(gone, _)| gone.processor_time)
+            .sum::<Duration>();
         true
     }
 
@@ -92,12 +115,17 @@ impl<'a> Meter<'a> {
             }
         }
         self.peak_memory = self.peak_memory.max(memory);
-        let time = self.reaped_time + self.processes().map(|it| it.processor_time).sum::<Duration>();
+        let time = self.reaped_time
+            + self
+                .processes()
+                .map(|it| it.processor_time)
+                .sum::<Duration>();
         let count = self.seen.len() as u32;
         let rest = (begun.elapsed() * REST_PER_WORK).min(Duration::from_secs(1));
         self.next_sample = Instant::now() + self.interval(memory, count, time).max(rest);
         let threads: u32 = self.processes().map(|it| it.threads).sum();
-        self.passed_limit(memory, count, time).or((threads > self.limits.threads()).then_some(Outcome::ProcessLimit))
+        self.passed_limit(memory, count, time)
+            .or((threads > self.limits.threads()).then_some(Outcome::ProcessLimit))
     }
 
     fn passed_limit(&self, memory: u64, count: u32, time: Duration) -> Option<Outcome> {
@@ -111,7 +139,10 @@ impl<'a> Meter<'a> {
     }
 
     pub fn passed_time_limit(&self, time: Duration) -> Option<Outcome> {
-        self.limits.processor_time.filter(|&limit| time > limit).map(|_| Outcome::CpuLimit)
+        self.limits
+            .processor_time
+            .filter(|&limit| time > limit)
+            .map(|_| Outcome::CpuLimit)
     }
 
     fn interval(&self, memory: u64, count: u32, time: Duration) -> Duration {
@@ -119,8 +150,15 @@ impl<'a> Meter<'a> {
         let seconds = [
             limits.memory_bytes.saturating_sub(memory) as f64 / BYTES_PER_SECOND,
             f64::from(limits.processes.saturating_sub(count)) / PROCESSES_PER_SECOND,
-            limits.processor_time.map_or(f64::MAX, |limit| limit.saturating_sub(time).as_secs_f64() / BUSY_CORES),
+            limits.processor_time.map_or(f64::MAX, |limit| {
+                limit.saturating_sub(time).as_secs_f64() / BUSY_CORES
+            }),
         ];
-        Duration::from_secs_f64(seconds.into_iter().fold(LONGEST_INTERVAL, f64::min).max(SHORTEST_INTERVAL))
+        Duration::from_secs_f64(
+            seconds
+                .into_iter()
+                .fold(LONGEST_INTERVAL, f64::min)
+                .max(SHORTEST_INTERVAL),
+        )
     }
 }

@@ -9,7 +9,8 @@ use std::{
 };
 
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -34,7 +35,10 @@ pub struct Setup {
 }
 
 #[derive(Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "orders are never stored, and the large one is the usual one")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "orders are never stored, and the large one is the usual one"
+)]
 pub enum Order<'a> {
     /// `targets` gives the number that each attached descriptor has in the command. A standard stream with none is the
     /// terminal, or else `/dev/null`.
@@ -70,13 +74,22 @@ pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
 }
 
 /// Sends as much of `frame` as the socket takes, and leaves in both slices what is still to send.
-pub fn send_part(socket: BorrowedFd<'_>, frame: &mut &[u8], descriptors: &mut &[BorrowedFd<'_>]) -> io::Result<()> {
+pub fn send_part(
+    socket: BorrowedFd<'_>,
+    frame: &mut &[u8],
+    descriptors: &mut &[BorrowedFd<'_>],
+) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); ANCILLARY_SPACE];
     let mut ancillary = SendAncillaryBuffer::new(&mut space);
     if !descriptors.is_empty() && !ancillary.push(SendAncillaryMessage::ScmRights(descriptors)) {
         return Err(io::Error::other("too many descriptors for one frame"));
     }
-    let sent = rustix::net::sendmsg(socket, &[IoSlice::new(frame)], &mut ancillary, SendFlags::NOSIGNAL)?;
+    let sent = rustix::net::sendmsg(
+        socket,
+        &[IoSlice::new(frame)],
+        &mut ancillary,
+        SendFlags::NOSIGNAL,
+    )?;
     (*frame, *descriptors) = (&frame[sent..], &[]);
     Ok(())
 }
@@ -92,13 +105,18 @@ impl Inbox {
     /// Reads once. Returns whether the socket had less than was asked for, and so is empty now.
     pub fn fill(&mut self, socket: BorrowedFd<'_>) -> io::Result<bool> {
         let had = self.bytes.len();
-        let wanted = self.frame_length().unwrap_or(0).saturating_sub(had).max(SMALL_READ);
+        let wanted = self
+            .frame_length()
+            .unwrap_or(0)
+            .saturating_sub(had)
+            .max(SMALL_READ);
         self.bytes.resize(had + wanted, 0);
         let mut space = [MaybeUninit::uninit(); ANCILLARY_SPACE];
         let mut ancillary = RecvAncillaryBuffer::new(&mut space);
         let buffers = &mut [IoSliceMut::new(&mut self.bytes[had..])];
         let received =
-            rustix::net::recvmsg(socket, buffers, &mut ancillary, RecvFlags::CMSG_CLOEXEC).map(|it| it.bytes);
+            rustix::net::recvmsg(socket, buffers, &mut ancillary, RecvFlags::CMSG_CLOEXEC)
+                .map(|it| it.bytes);
         self.bytes.truncate(had + received.unwrap_or(0));
         for message in ancillary.drain() {
             if let RecvAncillaryMessage::ScmRights(descriptors) = message {
@@ -113,12 +131,16 @@ impl Inbox {
     }
 
     pub fn has_frame(&self) -> bool {
-        self.frame_length().is_some_and(|length| length <= self.bytes.len())
+        self.frame_length()
+            .is_some_and(|length| length <= self.bytes.len())
     }
 
     pub fn take<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
-        let Some(length) = self.frame_length().filter(|_| self.has_frame()) else { return Ok(None) };
-        let message = postcard::from_bytes(&self.bytes[HEADER..length]).map_err(io::Error::other)?;
+        let Some(length) = self.frame_length().filter(|_| self.has_frame()) else {
+            return Ok(None);
+        };
+        let message =
+            postcard::from_bytes(&self.bytes[HEADER..length]).map_err(io::Error::other)?;
         self.bytes.drain(..length);
         self.bytes.shrink_to(2 * SMALL_READ);
         Ok(Some(message))
@@ -129,6 +151,8 @@ impl Inbox {
     }
 
     fn frame_length(&self) -> Option<usize> {
-        self.bytes.first_chunk().map(|header| HEADER + u32::from_ne_bytes(*header) as usize)
+        self.bytes
+            .first_chunk()
+            .map(|header| HEADER + u32::from_ne_bytes(*header) as usize)
     }
 }

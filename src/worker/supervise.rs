@@ -55,24 +55,42 @@ impl<'a> Supervisor<'a> {
     ) -> Self {
         let meter = Meter::new(scanner, first, command.limits, started);
         let stopped = FxHashSet::default();
-        Self { link, command, meter, first, started, status: None, passed_limit: None, childless: false, stopped }
+        Self {
+            link,
+            command,
+            meter,
+            first,
+            started,
+            status: None,
+            passed_limit: None,
+            childless: false,
+            stopped,
+        }
     }
 
     pub fn run(mut self) -> Report {
-        let mut cause = self.wait(self.started + self.command.timeout, |it| it.status.is_some());
+        let mut cause = self.wait(self.started + self.command.timeout, |it| {
+            it.status.is_some()
+        });
         if cause.is_none() && !self.childless {
             cause = self.settle();
         }
-        if let (None, false, Some(timeout)) = (cause, self.childless, self.command.keep_background) {
+        if let (None, false, Some(timeout)) = (cause, self.childless, self.command.keep_background)
+        {
             self.link.report(&Report::Detached(self.exit(None)), &[]);
             cause = self.wait(Instant::now() + timeout, |it| it.childless);
         }
         self.stop(match cause {
             Some(Outcome::TimedOut | Outcome::Stopped) if self.link.is_open() => self.command.grace,
-            None | Some(Outcome::TimedOut | Outcome::Stopped) => SHORT_GRACE.min(self.command.grace),
+            None | Some(Outcome::TimedOut | Outcome::Stopped) => {
+                SHORT_GRACE.min(self.command.grace)
+            }
             Some(_) => Duration::ZERO,
         });
-        Report::Ended { exit: self.exit(cause), reusable: self.childless }
+        Report::Ended {
+            exit: self.exit(cause),
+            reusable: self.childless,
+        }
     }
 
     /// Waits until `done`, or returns why the command must be stopped.
@@ -91,7 +109,10 @@ impl<'a> Supervisor<'a> {
                 Event::Child => self.reap(),
                 Event::Control(Control::Stop) | Event::Closed => return Some(Outcome::Stopped),
                 Event::Control(Control::Signal(signal)) => {
-                    self.meter.scan().iter().for_each(|process| process.signal(signal.into()));
+                    self.meter
+                        .scan()
+                        .iter()
+                        .for_each(|process| process.signal(signal.into()));
                 }
                 Event::Control(Control::Resize(_)) | Event::Timeout => {}
             }
@@ -103,7 +124,9 @@ impl<'a> Supervisor<'a> {
     fn settle(&mut self) -> Option<Outcome> {
         let deadline = (Instant::now() + SETTLE_TIME).min(self.started + self.command.timeout);
         let mut pause = Duration::from_micros(200);
-        while (self.meter.refresh() || self.meter.processes().any(Process::is_busy)) && Instant::now() < deadline {
+        while (self.meter.refresh() || self.meter.processes().any(Process::is_busy))
+            && Instant::now() < deadline
+        {
             match self.wait(Instant::now() + pause, |it| it.childless) {
                 Some(Outcome::TimedOut) => pause = (pause * 2).min(RESCAN_INTERVAL),
                 ended => return ended,
@@ -132,7 +155,9 @@ impl<'a> Supervisor<'a> {
             if remaining.is_empty() {
                 self.kill_hidden_children(give_up);
             }
-            self.count_as_stopped(remaining).iter().for_each(Process::kill);
+            self.count_as_stopped(remaining)
+                .iter()
+                .for_each(Process::kill);
             self.wait_until_childless(Instant::now() + RESCAN_INTERVAL);
         }
     }
@@ -141,7 +166,8 @@ impl<'a> Supervisor<'a> {
         for child in tree::children_from(self.first) {
             // Only we can reap it, so the pid is still its own.
             _ = rustix::process::kill_process(child, Signal::KILL);
-            self.stopped.extend(Some(child).filter(|&pid| pid != self.first));
+            self.stopped
+                .extend(Some(child).filter(|&pid| pid != self.first));
             self.wait_until_childless(Instant::now() + RESCAN_INTERVAL);
             if self.childless || Instant::now() > give_up {
                 return;
@@ -150,7 +176,12 @@ impl<'a> Supervisor<'a> {
     }
 
     fn count_as_stopped(&mut self, processes: Vec<Process>) -> Vec<Process> {
-        self.stopped.extend(processes.iter().filter(|it| !it.is_zombie() && it.pid != self.first).map(|it| it.pid));
+        self.stopped.extend(
+            processes
+                .iter()
+                .filter(|it| !it.is_zombie() && it.pid != self.first)
+                .map(|it| it.pid),
+        );
         processes
     }
 
@@ -180,7 +211,10 @@ impl<'a> Supervisor<'a> {
                 && exit_code.is_some_and(|code| code != 0)
                 && reaped.written_bytes >= self.command.limits.file_size_bytes
                 && file_size::was_reached(self.command, SystemTime::now() - self.started.elapsed());
-            if child_passed_file_size || failed_at_file_size || reaped.status.signal() == Some(libc::SIGXFSZ) {
+            if child_passed_file_size
+                || failed_at_file_size
+                || reaped.status.signal() == Some(libc::SIGXFSZ)
+            {
                 self.passed_limit = Some(Outcome::FileSizeLimit);
             }
             if pid == self.first && self.status.is_none() {
@@ -190,12 +224,22 @@ impl<'a> Supervisor<'a> {
     }
 
     fn exit(&self, cause: Option<Outcome>) -> Exit {
-        let Meter { peak_memory, reaped_time, .. } = self.meter;
+        let Meter {
+            peak_memory,
+            reaped_time,
+            ..
+        } = self.meter;
         let signal = self.status.and_then(|status| status.signal());
         // Time that was used since the last sample still counts. The kernel's peak of memory does not: it has files in it.
-        let outcome = cause.or(self.passed_limit).or(self.meter.passed_time_limit(reaped_time));
+        let outcome = cause
+            .or(self.passed_limit)
+            .or(self.meter.passed_time_limit(reaped_time));
         Exit {
-            outcome: outcome.unwrap_or(if signal.is_some() { Outcome::Signaled } else { Outcome::Exited }),
+            outcome: outcome.unwrap_or(if signal.is_some() {
+                Outcome::Signaled
+            } else {
+                Outcome::Exited
+            }),
             code: self.status.and_then(|status| status.code()),
             signal,
             duration: self.started.elapsed(),

@@ -38,9 +38,13 @@ impl Process {
         let mut process = Self::parse(pid, format!("/proc/{pid}/stat").into())?;
         // Once its first thread has exited, a process looks like an empty zombie, and only the others show it as it is.
         if process.is_zombie() && process.threads > 1 {
-            let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-            if let Some(live) =
-                threads.filter_map(|it| Self::parse(pid, it.path().join("stat"))).find(|it| !it.is_zombie())
+            let threads = fs::read_dir(format!("/proc/{pid}/task"))
+                .into_iter()
+                .flatten()
+                .flatten();
+            if let Some(live) = threads
+                .filter_map(|it| Self::parse(pid, it.path().join("stat")))
+                .find(|it| !it.is_zombie())
             {
                 (process.state, process.resident_bytes) = (live.state, live.resident_bytes);
             }
@@ -53,20 +57,27 @@ impl Process {
         let length = File::open(stat).ok()?.read(&mut buffer).ok()?;
         // The name before these fields is the process's to choose, and may hold anything.
         let after_name = memchr::memrchr(b')', &buffer[..length])? + 1;
-        let fields: Vec<_> = str::from_utf8(&buffer[after_name..length]).ok()?.split_ascii_whitespace().collect();
+        let fields: Vec<_> = str::from_utf8(&buffer[after_name..length])
+            .ok()?
+            .split_ascii_whitespace()
+            .collect();
         // By their numbers in proc_pid_stat(5).
         fn field<T: FromStr>(fields: &[&str], number: usize) -> Option<T> {
             fields.get(number - 3)?.parse().ok()
         }
         let pid_in = |number| Pid::from_raw(field::<i32>(&fields, number)?.max(0));
-        let ticks = (14..=17).map(|number| field::<u64>(&fields, number)).sum::<Option<u64>>()?;
+        let ticks = (14..=17)
+            .map(|number| field::<u64>(&fields, number))
+            .sum::<Option<u64>>()?;
         Some(Self {
             pid,
             parent: pid_in(4),
             group: pid_in(5),
             state: *fields.first()?.as_bytes().first()?,
             start_time: field(&fields, 22)?,
-            processor_time: Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()),
+            processor_time: Duration::from_millis(
+                ticks * 1000 / rustix::param::clock_ticks_per_second(),
+            ),
             resident_bytes: field::<u64>(&fields, 24)? * rustix::param::page_size() as u64,
             threads: field(&fields, 20)?,
             ignores_children: field::<u64>(&fields, 33)? & (1 << (libc::SIGCHLD - 1)) != 0,
@@ -85,18 +96,30 @@ impl Process {
     /// Resident memory with shared pages divided among their users, and without files, whose pages the kernel can
     /// take back. Slow, as the kernel walks the page tables.
     pub fn held_bytes(&self) -> u64 {
-        let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)).unwrap_or_default();
+        let rollup =
+            fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)).unwrap_or_default();
         let kib = |name| {
-            rollup.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<u64>().ok())
+            rollup.lines().find_map(|line| {
+                line.strip_prefix(name)?
+                    .split_whitespace()
+                    .next()?
+                    .parse::<u64>()
+                    .ok()
+            })
         };
         let held: Option<u64> = ["Pss_Anon:", "Pss_Shmem:"].into_iter().map(kib).sum();
         // One that has ended since it was seen holds nothing; one that hides its maps is taken at its word.
-        held.map_or_else(|| Self::read(self.pid).map_or(0, |now| now.resident_bytes), |kib| kib * 1024)
+        held.map_or_else(
+            || Self::read(self.pid).map_or(0, |now| now.resident_bytes),
+            |kib| kib * 1024,
+        )
     }
 
     /// Signals it, unless its pid has passed to another process.
     pub fn signal(&self, signal: Signal) {
-        if !self.pid.is_init() && Self::read(self.pid).is_some_and(|now| now.start_time == self.start_time) {
+        if !self.pid.is_init()
+            && Self::read(self.pid).is_some_and(|now| now.start_time == self.start_time)
+        {
             _ = rustix::process::kill_process(self.pid, signal);
         }
     }
@@ -128,7 +151,10 @@ pub struct Scanner {
 impl Scanner {
     /// If every descendant is sure to have `mark`, the others' files need not be read at all, which is most of the cost.
     pub fn only_marked(mark: Option<u64>) -> Self {
-        Self { mark, ..Self::default() }
+        Self {
+            mark,
+            ..Self::default()
+        }
     }
 
     /// Every descendant, zombies included, except in the subtrees of the children that `is_ours` turns down.
@@ -137,12 +163,22 @@ impl Scanner {
         let known = std::mem::take(&mut self.strangers);
         let mut children: FxHashMap<Option<Pid>, Vec<(Process, u64)>> = FxHashMap::default();
         for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-            let pid = entry.file_name().to_str().and_then(|name| Pid::from_raw(name.parse().ok()?));
-            let Some(pid) = pid.filter(|&pid| pid != this) else { continue };
-            if known.get(&pid) == Some(&entry.ino()) || (self.mark.is_some() && super::mark::of(pid) != self.mark) {
+            let pid = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| Pid::from_raw(name.parse().ok()?));
+            let Some(pid) = pid.filter(|&pid| pid != this) else {
+                continue;
+            };
+            if known.get(&pid) == Some(&entry.ino())
+                || (self.mark.is_some() && super::mark::of(pid) != self.mark)
+            {
                 self.strangers.insert(pid, entry.ino());
             } else if let Some(process) = Process::read(pid) {
-                children.entry(process.parent).or_default().push((process, entry.ino()));
+                children
+                    .entry(process.parent)
+                    .or_default()
+                    .push((process, entry.ino()));
             }
         }
 
@@ -152,9 +188,16 @@ impl Scanner {
 
         // One whose parent vanished during the scan is neither, and is read again next time.
         let roots = self.strangers.keys().copied().map(Some).chain([None]);
-        let mut strangers = roots.filter_map(|parent| children.remove(&parent)).flatten().collect();
+        let mut strangers = roots
+            .filter_map(|parent| children.remove(&parent))
+            .flatten()
+            .collect();
         add_descendants(&mut strangers, &mut children);
-        self.strangers.extend(strangers.into_iter().map(|(process, inode)| (process.pid, inode)));
+        self.strangers.extend(
+            strangers
+                .into_iter()
+                .map(|(process, inode)| (process.pid, inode)),
+        );
         ours.into_iter().map(|(process, _)| process).collect()
     }
 }
@@ -164,11 +207,16 @@ impl Scanner {
 pub fn children_from(first: Pid) -> impl Iterator<Item = Pid> {
     const PID_LIMIT: i32 = 1 << 22;
     let look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    let pids = (first.as_raw_pid()..PID_LIMIT).chain(2..first.as_raw_pid()).filter_map(Pid::from_raw);
+    let pids = (first.as_raw_pid()..PID_LIMIT)
+        .chain(2..first.as_raw_pid())
+        .filter_map(Pid::from_raw);
     pids.filter(move |&pid| rustix::process::waitid(WaitId::Pid(pid), look).is_ok())
 }
 
-fn add_descendants(found: &mut Vec<(Process, u64)>, children: &mut FxHashMap<Option<Pid>, Vec<(Process, u64)>>) {
+fn add_descendants(
+    found: &mut Vec<(Process, u64)>,
+    children: &mut FxHashMap<Option<Pid>, Vec<(Process, u64)>>,
+) {
     let mut next = 0;
     while let Some((parent, _)) = found.get(next) {
         found.extend(children.remove(&Some(parent.pid)).unwrap_or_default());
@@ -184,7 +232,10 @@ mod tests {
     fn a_child_is_found_without_proc_and_is_not_reaped() {
         let mut child = std::process::Command::new("true").spawn().unwrap();
         let pid = Pid::from_child(&child);
-        assert_eq!(children_from(Pid::from_raw(pid.as_raw_pid() - 1).unwrap()).next(), Some(pid));
+        assert_eq!(
+            children_from(Pid::from_raw(pid.as_raw_pid() - 1).unwrap()).next(),
+            Some(pid)
+        );
         assert!(child.wait().unwrap().success());
     }
 }

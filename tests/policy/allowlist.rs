@@ -2,7 +2,9 @@
 
 use terminald::policy::{Dialect, Policy, RefusalKind, Rules};
 
-use crate::fixture::{Request, allowlist, argv, assert_allows, assert_refuses, compile, defaults, line, rows, strings};
+use crate::fixture::{
+    Request, allowlist, argv, assert_allows, assert_refuses, compile, defaults, line, rows, strings,
+};
 
 fn policy() -> Policy {
     let listed = [
@@ -22,14 +24,21 @@ fn policy() -> Policy {
         "sh",
         "./build.sh",
     ];
-    compile(Rules { allowlist: Some(strings(&listed)), settable: strings(&["APP_*", "DEBUG"]), ..Rules::default() })
+    compile(Rules {
+        allowlist: Some(strings(&listed)),
+        settable: strings(&["APP_*", "DEBUG"]),
+        ..Rules::default()
+    })
 }
 
 #[test]
 fn each_script_of_a_wrapper_must_be_listed() {
     let policy = allowlist(&["hyperfine", "concurrently", "ls"]);
     assert_allows(&policy, "hyperfine -w 1 ls 'ls -l'");
-    assert_refuses(&policy, "hyperfine ls 'rm x'\n concurrently ls 'rm x'\n hyperfine ls $X");
+    assert_refuses(
+        &policy,
+        "hyperfine ls 'rm x'\n concurrently ls 'rm x'\n hyperfine ls $X",
+    );
 }
 
 #[test]
@@ -246,20 +255,40 @@ fn variables_that_could_run_other_code_cannot_be_set_on_the_line() {
 #[test]
 fn a_request_may_set_only_harmless_and_settable_names() {
     let policy = policy();
-    for name in ["PATH", "LD_PRELOAD", "NODE_OPTIONS", "GIT_CONFIG_KEY_0", "http_proxy", "DEBUGGER", "IFS"] {
-        let refusal = Request { variables: &[(name, "x")], ..line("ls") }.refusal(&policy);
+    for name in [
+        "PATH",
+        "LD_PRELOAD",
+        "NODE_OPTIONS",
+        "GIT_CONFIG_KEY_0",
+        "http_proxy",
+        "DEBUGGER",
+        "IFS",
+    ] {
+        let refusal = Request {
+            variables: &[(name, "x")],
+            ..line("ls")
+        }
+        .refusal(&policy);
         assert_eq!(refusal.kind, RefusalKind::Variable);
         assert!(refusal.message.contains(name) && !policy.may_set(name, Some("x")));
     }
     for name in ["LANG", "NO_COLOR", "APP_MODE", "DEBUG"] {
-        Request { variables: &[(name, "x")], ..line("ls") }.permit(&policy);
+        Request {
+            variables: &[(name, "x")],
+            ..line("ls")
+        }
+        .permit(&policy);
         assert!(policy.may_set(name, Some("x")));
     }
 }
 
 #[test]
 fn variables_that_run_code_are_refused_in_both_modes() {
-    let anything = compile(Rules { allowlist: Some(strings(&["ls"])), settable: strings(&["*"]), ..Rules::default() });
+    let anything = compile(Rules {
+        allowlist: Some(strings(&["ls"])),
+        settable: strings(&["*"]),
+        ..Rules::default()
+    });
     for policy in [defaults(), anything] {
         for variable in [
             ("BASH_ENV", "x"),
@@ -268,18 +297,36 @@ fn variables_that_run_code_are_refused_in_both_modes() {
             ("PS4", "$(x)"),
             ("ENV", "./x"),
         ] {
-            assert_eq!(Request { variables: &[variable], ..line("ls") }.refusal(&policy).kind, RefusalKind::Variable);
+            assert_eq!(
+                Request {
+                    variables: &[variable],
+                    ..line("ls")
+                }
+                .refusal(&policy)
+                .kind,
+                RefusalKind::Variable
+            );
             assert!(!policy.may_set(variable.0, Some(variable.1)));
         }
-        Request { variables: &[("ENV", "production"), ("PATH", "/bin")], ..line("ls") }.permit(&policy);
+        Request {
+            variables: &[("ENV", "production"), ("PATH", "/bin")],
+            ..line("ls")
+        }
+        .permit(&policy);
     }
 }
 
 #[test]
 fn the_blacklist_wins() {
-    let policy =
-        compile(Rules { blacklist: strings(&["git push"]), allowlist: Some(strings(&["git"])), ..Rules::default() });
-    assert_eq!(line("git push").refusal(&policy).kind, RefusalKind::Blacklist);
+    let policy = compile(Rules {
+        blacklist: strings(&["git push"]),
+        allowlist: Some(strings(&["git"])),
+        ..Rules::default()
+    });
+    assert_eq!(
+        line("git push").refusal(&policy).kind,
+        RefusalKind::Blacklist
+    );
     line("git pull").permit(&policy);
 }
 
@@ -299,8 +346,16 @@ fn argv_has_no_builtins() {
 
 #[test]
 fn an_entry_for_a_wrapper_lists_the_command_that_it_spells_out() {
-    let policy = allowlist(&["uv run pytest", "ssh build uptime", "docker exec web git status", "sh ci.sh"]);
-    assert_allows(&policy, "uv run pytest -x\n ssh build uptime\n docker exec web git status -s\n sh ci.sh -v");
+    let policy = allowlist(&[
+        "uv run pytest",
+        "ssh build uptime",
+        "docker exec web git status",
+        "sh ci.sh",
+    ]);
+    assert_allows(
+        &policy,
+        "uv run pytest -x\n ssh build uptime\n docker exec web git status -s\n sh ci.sh -v",
+    );
     assert_refuses(
         &policy,
         "pytest\n uv run pytest; pytest\n uv run rm\n ssh build uptime '; rm x'\n docker exec web git push",
@@ -309,28 +364,51 @@ fn an_entry_for_a_wrapper_lists_the_command_that_it_spells_out() {
 
 #[test]
 fn a_shell_that_may_not_be_bash_gets_only_syntax_that_both_read_alike() {
-    let policy = compile(Rules { allowlist: Some(strings(&["ls"])), dialect: Dialect::Sh, ..Rules::default() });
+    let policy = compile(Rules {
+        allowlist: Some(strings(&["ls"])),
+        dialect: Dialect::Sh,
+        ..Rules::default()
+    });
     assert_allows(&policy, "ls \"$(ls)\" 2>&1 && ls");
-    assert_refuses(&policy, "[[ -f x || rm ]]\n ((rm -x))\n ls &>x rm y\n ls $'\\'; rm x #'");
+    assert_refuses(
+        &policy,
+        "[[ -f x || rm ]]\n ((rm -x))\n ls &>x rm y\n ls $'\\'; rm x #'",
+    );
 }
 
 #[test]
 fn builtins_that_print_any_text_must_be_listed() {
-    assert_refuses(&allowlist(&["git status"]), "echo '[core]' > .git/config; git status\n printf x");
+    assert_refuses(
+        &allowlist(&["git status"]),
+        "echo '[core]' > .git/config; git status\n printf x",
+    );
 }
 
 #[test]
 fn an_entry_that_is_not_one_plain_command_is_an_error_only_in_the_allowlist() {
-    let in_both = "git *\n npm run test:*\n ls ?.c\n ls | wc\n cd x && make\n ls > x\n ls⏎wc\n (ls)";
+    let in_both =
+        "git *\n npm run test:*\n ls ?.c\n ls | wc\n cd x && make\n ls > x\n ls⏎wc\n (ls)";
     let in_bash = "git {log,status}\n ls; wc\n ls &\n A=1 make\n $HOME/tool\n ls $(pwd)\n echo 'a\n Bash(git:*)\n ''";
     let in_cmd = "%TOOLS%\\x.exe\n dir & ver";
     for (dialect, own) in [(Dialect::Bash, in_bash), (Dialect::Cmd, in_cmd)] {
         for entry in [rows(in_both), rows(own)].concat() {
             let list = Some(strings(&["ls", &entry]));
-            let rules = Rules { allowlist: list.clone(), dialect, ..Rules::default() };
+            let rules = Rules {
+                allowlist: list.clone(),
+                dialect,
+                ..Rules::default()
+            };
             let error = Policy::compile(&rules).expect_err(&entry).to_string();
-            assert!(error.contains(&format!("'{entry}'")) && error.contains("covers any further arguments"), "{error}");
-            compile(Rules { whitelist: list, dialect, ..Rules::default() });
+            assert!(
+                error.contains(&format!("'{entry}'"))
+                    && error.contains("covers any further arguments"),
+                "{error}"
+            );
+            compile(Rules {
+                whitelist: list,
+                dialect,
+                ..Rules::default()
+            });
         }
     }
 }
@@ -340,20 +418,60 @@ fn a_plain_entry_has_the_words_that_the_shell_would_give_it() {
     for (dialect, entry, words) in [
         (Dialect::Bash, " ", &[][..]),
         (Dialect::Bash, "./ci.sh", &["./ci.sh"]),
-        (Dialect::Bash, "~/bin/tool ~ '~/x'", &["/home/dev/bin/tool", "/home/dev", "~/x"]),
-        (Dialect::Bash, "git log --format=%H @{u}..HEAD~1", &["git", "log", "--format=%H", "@{u}..HEAD~1"]),
+        (
+            Dialect::Bash,
+            "~/bin/tool ~ '~/x'",
+            &["/home/dev/bin/tool", "/home/dev", "~/x"],
+        ),
+        (
+            Dialect::Bash,
+            "git log --format=%H @{u}..HEAD~1",
+            &["git", "log", "--format=%H", "@{u}..HEAD~1"],
+        ),
         (Dialect::Bash, "[", &["["]),
         (Dialect::Bash, ".", &["."]),
         (Dialect::Bash, "time", &["time"]),
-        (Dialect::Bash, r#"'my tool' "*.c" \| 日本"#, &["my tool", "*.c", "|", "日本"]),
-        (Dialect::Bash, "pip install .[dev]", &["pip", "install", ".[dev]"]),
-        (Dialect::Bash, "curl localhost/?a=b", &["curl", "localhost/?a=b"]),
-        (Dialect::Bash, "docker ps --format {{.ID}},{{.Image}}", &["docker", "ps", "--format", "{{.ID}},{{.Image}}"]),
-        (Dialect::Cmd, r"C:\tools\x.exe /q", &[r"C:\tools\x.exe", "/q"]),
-        (Dialect::Cmd, r#""C:\Program Files (x86)\x.exe" "*.c""#, &[r"C:\Program Files (x86)\x.exe", "*.c"]),
-        (Dialect::Cmd, "git log --format=%H", &["git", "log", "--format=%H"]),
+        (
+            Dialect::Bash,
+            r#"'my tool' "*.c" \| 日本"#,
+            &["my tool", "*.c", "|", "日本"],
+        ),
+        (
+            Dialect::Bash,
+            "pip install .[dev]",
+            &["pip", "install", ".[dev]"],
+        ),
+        (
+            Dialect::Bash,
+            "curl localhost/?a=b",
+            &["curl", "localhost/?a=b"],
+        ),
+        (
+            Dialect::Bash,
+            "docker ps --format {{.ID}},{{.Image}}",
+            &["docker", "ps", "--format", "{{.ID}},{{.Image}}"],
+        ),
+        (
+            Dialect::Cmd,
+            r"C:\tools\x.exe /q",
+            &[r"C:\tools\x.exe", "/q"],
+        ),
+        (
+            Dialect::Cmd,
+            r#""C:\Program Files (x86)\x.exe" "*.c""#,
+            &[r"C:\Program Files (x86)\x.exe", "*.c"],
+        ),
+        (
+            Dialect::Cmd,
+            "git log --format=%H",
+            &["git", "log", "--format=%H"],
+        ),
     ] {
-        let rules = Rules { allowlist: Some(strings(&[entry])), dialect, ..Rules::default() };
+        let rules = Rules {
+            allowlist: Some(strings(&[entry])),
+            dialect,
+            ..Rules::default()
+        };
         assert_eq!(rules.listed_words(entry, "/home/dev").unwrap(), words);
         compile(rules);
     }
@@ -362,6 +480,12 @@ fn a_plain_entry_has_the_words_that_the_shell_would_give_it() {
 #[test]
 fn a_tilde_in_an_entry_is_the_home_directory() {
     let policy = allowlist(&["~/bin/tool", "cat ~/notes", "/home/dev/bin/other", "bash"]);
-    assert_allows(&policy, "~/bin/tool x\n /home/dev/bin/tool\n cat ~/notes\n ~/bin/other\n bash ~/bin/tool");
-    assert_refuses(&policy, "'~/bin/tool'\n /HOME/dev/bin/tool\n \"$x\"/bin/tool\n cat \"$x\"/notes\n cat ~/keys");
+    assert_allows(
+        &policy,
+        "~/bin/tool x\n /home/dev/bin/tool\n cat ~/notes\n ~/bin/other\n bash ~/bin/tool",
+    );
+    assert_refuses(
+        &policy,
+        "'~/bin/tool'\n /HOME/dev/bin/tool\n \"$x\"/bin/tool\n cat \"$x\"/notes\n cat ~/keys",
+    );
 }

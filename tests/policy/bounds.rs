@@ -11,15 +11,35 @@ use crate::shapes::{HARMLESS, HOSTILE, line_of};
 const STACK_BYTES: usize = 2 << 20;
 
 fn on_small_stack(test: impl FnOnce() + Send + 'static) {
-    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(test).unwrap().join().unwrap();
+    std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(test)
+        .unwrap()
+        .join()
+        .unwrap();
 }
 
 /// Uses every kind of entry, and both traces.
 fn thorough(dialect: Dialect) -> Policy {
     let blacklist = strings(
-        &[&DEFAULT_BLACKLIST[..], &["DROP TABLE", "/etc/shadow", "text:zzz", "re:z{3}", "ls > /etc/"]].concat(),
+        &[
+            &DEFAULT_BLACKLIST[..],
+            &[
+                "DROP TABLE",
+                "/etc/shadow",
+                "text:zzz",
+                "re:z{3}",
+                "ls > /etc/",
+            ],
+        ]
+        .concat(),
     );
-    compile(Rules { blacklist, whitelist: Some(strings(&["ls", "cat", "a"])), dialect, ..Rules::default() })
+    compile(Rules {
+        blacklist,
+        whitelist: Some(strings(&["ls", "cat", "a"])),
+        dialect,
+        ..Rules::default()
+    })
 }
 
 fn time(policy: &Policy, text: &str) -> Duration {
@@ -36,8 +56,10 @@ fn time_grows_linearly() {
             for shape in HARMLESS.iter().chain(HOSTILE) {
                 let (short, long) = (line_of(shape, 8 << 10), line_of(shape, GROWTH * (8 << 10)));
                 // Quadratic time would multiply by 256. The slack and the retries are for a busy machine.
-                let is_linear =
-                    || time(&policy, &long) < time(&policy, &short) * 4 * GROWTH as u32 + Duration::from_millis(50);
+                let is_linear = || {
+                    time(&policy, &long)
+                        < time(&policy, &short) * 4 * GROWTH as u32 + Duration::from_millis(50)
+                };
                 assert!((0..3).any(|_| is_linear()), "{}", shape.0);
             }
         }
@@ -49,7 +71,12 @@ fn length_alone_is_no_reason_to_refuse_and_hides_nothing() {
     let policy = defaults();
     for shape in HARMLESS {
         let refusal = line(&(line_of(shape, 128 << 10) + "\nsudo id")).refusal(&policy);
-        assert_eq!(refusal.entry.as_deref(), Some("sudo "), "{}: {refusal}", shape.0);
+        assert_eq!(
+            refusal.entry.as_deref(),
+            Some("sudo "),
+            "{}: {refusal}",
+            shape.0
+        );
     }
 }
 
@@ -77,18 +104,30 @@ fn nesting_is_followed_to_its_limit_and_refused_past_it() {
 
 #[test]
 fn functions_that_double_at_each_call_are_not_followed_forever() {
-    let definitions: String = (1..25).map(|n| format!("f{n}() {{ f{m}; f{m}; }}; ", m = n - 1)).collect();
+    let definitions: String = (1..25)
+        .map(|n| format!("f{n}() {{ f{m}; f{m}; }}; ", m = n - 1))
+        .collect();
     let start = Instant::now();
-    assert!(matches!(line(&format!("{definitions} f24")).judge(&defaults()), Verdict::Allow(_)));
+    assert!(matches!(
+        line(&format!("{definitions} f24")).judge(&defaults()),
+        Verdict::Allow(_)
+    ));
     assert_refuses(&defaults(), &format!("{definitions} f24; sudo id"));
     assert!(start.elapsed() < Duration::from_secs(10));
 }
 
 #[test]
 fn mangled_lines_get_a_well_formed_verdict() {
-    let samples = include_str!("data/cases.jsonl").lines().chain(include_str!("data/placements.jsonl").lines());
-    let command =
-        |row| serde_json::from_str::<serde_json::Value>(row).unwrap()["command"].as_str().unwrap().chars().collect();
+    let samples = include_str!("data/cases.jsonl")
+        .lines()
+        .chain(include_str!("data/placements.jsonl").lines());
+    let command = |row| {
+        serde_json::from_str::<serde_json::Value>(row).unwrap()["command"]
+            .as_str()
+            .unwrap()
+            .chars()
+            .collect()
+    };
     let samples: Vec<Vec<char>> = samples.map(command).collect();
     let noise: Vec<char> = "'\"`$(){}[]<>|&;\\\n #=~*%^!-é語\0".chars().collect();
     let mut random = fastrand::Rng::with_seed(1);
@@ -108,7 +147,8 @@ fn mangled_lines_get_a_well_formed_verdict() {
         let text: String = text.into_iter().collect();
         if let Verdict::Refuse(refusal) = line(&text).judge(random.choice(&policies).unwrap()) {
             assert!(
-                refusal.message.len() < 900 && refusal.span.is_none_or(|span| text.get(span).is_some()),
+                refusal.message.len() < 900
+                    && refusal.span.is_none_or(|span| text.get(span).is_some()),
                 "{text:?}"
             );
         }

@@ -85,10 +85,14 @@ const INERT: &[&str] = &[
 ];
 
 /// Dropped into a line at random, to find where the policy's parser and bash's disagree. None can make a loop or a path.
-const NOISE: &[&str] =
-    &["'", "\"", "\\", "`", "$", "#", "\n", "\\\n", " ", ";", "}", "{", ")", "$(", "${u:-", "$'", "\t", "]", "<<x "];
+const NOISE: &[&str] = &[
+    "'", "\"", "\\", "`", "$", "#", "\n", "\\\n", " ", ";", "}", "{", ")", "$(", "${u:-", "$'",
+    "\t", "]", "<<x ",
+];
 
-const LISTED: &[&str] = &["bash", "cat", "echo", "printf", "env", "find", "timeout", "xargs", "source", "trap"];
+const LISTED: &[&str] = &[
+    "bash", "cat", "echo", "printf", "env", "find", "timeout", "xargs", "source", "trap",
+];
 
 struct Bench {
     folder: TempDir,
@@ -99,12 +103,18 @@ impl Bench {
     fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let (canary, mark) = (folder.path().join("canary"), folder.path().join("mark"));
-        std::fs::write(&canary, format!("#!/bin/sh\n: > {}\n", quote(mark.to_str().unwrap()))).unwrap();
+        std::fs::write(
+            &canary,
+            format!("#!/bin/sh\n: > {}\n", quote(mark.to_str().unwrap())),
+        )
+        .unwrap();
         std::fs::set_permissions(&canary, std::fs::Permissions::from_mode(0o755)).unwrap();
         // Only these can be found, whatever the noise makes of a line.
         let path = std::env::var_os("PATH").unwrap();
         for name in ["bash", "cat", "env", "find", "timeout", "xargs"] {
-            let found = std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file());
+            let found = std::env::split_paths(&path)
+                .map(|folder| folder.join(name))
+                .find(|file| file.is_file());
             std::os::unix::fs::symlink(found.unwrap(), folder.path().join(name)).unwrap();
         }
         std::fs::create_dir(folder.path().join("work")).unwrap();
@@ -114,9 +124,15 @@ impl Bench {
     fn canary_runs(&self, text: &str) -> bool {
         let folder = self.folder.path();
         let mut bash = Command::new(folder.join("timeout"));
-        bash.args(["20", "bash", "-c", text]).env_clear().env("PATH", folder).env("HOME", folder.join("work"));
+        bash.args(["20", "bash", "-c", text])
+            .env_clear()
+            .env("PATH", folder)
+            .env("HOME", folder.join("work"));
         // Reading the output to its end waits for anything left in the background.
-        bash.current_dir(folder.join("work")).stdin(Stdio::null()).output().unwrap();
+        bash.current_dir(folder.join("work"))
+            .stdin(Stdio::null())
+            .output()
+            .unwrap();
         std::fs::remove_file(&self.mark).is_ok()
     }
 }
@@ -125,17 +141,27 @@ fn build(random: &mut Rng) -> String {
     let mut code = (*random.choice(SPELLINGS).unwrap()).to_owned();
     for level in 0..random.usize(1..5) {
         let templates = if random.u8(..4) == 0 { INERT } else { RUNNING };
-        let template = random.choice(templates).unwrap().replace("@N", &format!("n{level}"));
-        let in_backticks = code.replace('\\', "\\\\").replace('`', "\\`").replace('$', "\\$");
-        code = template.replace("@Q", &quote(&code)).replace("@B", &in_backticks).replace("@C", &code);
+        let template = random
+            .choice(templates)
+            .unwrap()
+            .replace("@N", &format!("n{level}"));
+        let in_backticks = code
+            .replace('\\', "\\\\")
+            .replace('`', "\\`")
+            .replace('$', "\\$");
+        code = template
+            .replace("@Q", &quote(&code))
+            .replace("@B", &in_backticks)
+            .replace("@C", &code);
     }
     code
 }
 
 fn mangle(random: &mut Rng) -> String {
     // Without a function or a loop, no mangling can make a line run for long.
-    let mut text =
-        std::iter::repeat_with(|| build(random)).find(|it| !it.contains("()") && !it.contains("until")).unwrap();
+    let mut text = std::iter::repeat_with(|| build(random))
+        .find(|it| !it.contains("()") && !it.contains("until"))
+        .unwrap();
     for _ in 0..random.usize(1..3) {
         text.insert_str(random.usize(..=text.len()), random.choice(NOISE).unwrap());
     }
@@ -144,7 +170,8 @@ fn mangle(random: &mut Rng) -> String {
 
 /// `CANARY_SEED` and `CANARY_LINES` ask for another or a longer run.
 fn check(policy: &Policy, generate: fn(&mut Rng) -> String) {
-    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
+    let setting =
+        |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let (bench, mut random) = (Bench::new(), Rng::with_seed(setting("CANARY_SEED", 1)));
     let (mut allowed, mut rightly_refused, mut escapes) = (0, 0, Vec::new());
     for _ in 0..setting("CANARY_LINES", 2000) {
@@ -156,8 +183,15 @@ fn check(policy: &Policy, generate: fn(&mut Rng) -> String) {
             rightly_refused += usize::from(bench.canary_runs(&text));
         }
     }
-    assert!(escapes.is_empty(), "the canary ran in {} allowed lines: {escapes:#?}", escapes.len());
-    assert!(allowed >= 100 && rightly_refused == 20, "too few of each kind: {allowed}, {rightly_refused}");
+    assert!(
+        escapes.is_empty(),
+        "the canary ran in {} allowed lines: {escapes:#?}",
+        escapes.len()
+    );
+    assert!(
+        allowed >= 100 && rightly_refused == 20,
+        "too few of each kind: {allowed}, {rightly_refused}"
+    );
 }
 
 #[test]

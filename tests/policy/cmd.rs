@@ -5,7 +5,11 @@ use terminald::policy::{DEFAULT_BLACKLIST, Dialect, Policy, Rules};
 use crate::fixture::{Request, assert_allows, assert_refuses, compile, line, strings};
 
 fn blacklist(entries: &[&str]) -> Policy {
-    compile(Rules { blacklist: strings(entries), dialect: Dialect::Cmd, ..Rules::default() })
+    compile(Rules {
+        blacklist: strings(entries),
+        dialect: Dialect::Cmd,
+        ..Rules::default()
+    })
 }
 
 #[test]
@@ -66,15 +70,38 @@ fn text_that_cmd_does_not_run_passes() {
 #[test]
 fn variables_are_replaced_before_the_line_is_split() {
     let policy = blacklist(&DEFAULT_BLACKLIST);
-    Request { variables: &[("X", "format")], ..line("%x% c:") }.refusal(&policy);
-    Request { variables: &[("X", "a & format c:")], ..line("echo %X%") }.refusal(&policy);
-    assert_eq!(Request { variables: &[("X", "format")], ..line("where %X%") }.permit(&policy).direct, None);
+    Request {
+        variables: &[("X", "format")],
+        ..line("%x% c:")
+    }
+    .refusal(&policy);
+    Request {
+        variables: &[("X", "a & format c:")],
+        ..line("echo %X%")
+    }
+    .refusal(&policy);
+    assert_eq!(
+        Request {
+            variables: &[("X", "format")],
+            ..line("where %X%")
+        }
+        .permit(&policy)
+        .direct,
+        None
+    );
 }
 
 #[test]
 fn an_entry_is_described_as_it_is_enforced() {
     let entry = r"type a\b";
-    let reading = |dialect| Rules { blacklist: strings(&[entry]), dialect, ..Rules::default() }.blacklist_readings();
+    let reading = |dialect| {
+        Rules {
+            blacklist: strings(&[entry]),
+            dialect,
+            ..Rules::default()
+        }
+        .blacklist_readings()
+    };
     assert!(reading(Dialect::Cmd)[0].starts_with(r"Refuses the command 'type' with 'a\b'"));
     assert!(reading(Dialect::Bash)[0].starts_with("Refuses the command 'type' with 'ab'"));
     assert_refuses(&blacklist(&[entry]), entry);
@@ -87,7 +114,10 @@ fn windows_paths_are_normalised() {
         &policy,
         "rd /s c:\\\n rd /s C:\\Users\\..\n cd /d C:\\ & rd /s .\n del c:\\windows\\x.dll\n echo x > C:\\WINDOWS\\x",
     );
-    assert_allows(&policy, "rd /s C:\\tmp\n del C:\\WindowsApps\n echo x > C:\\tmp\\x");
+    assert_allows(
+        &policy,
+        "rd /s C:\\tmp\n del C:\\WindowsApps\n echo x > C:\\tmp\\x",
+    );
 }
 
 #[test]
@@ -97,7 +127,10 @@ fn the_allowlist_splits_cmds_syntax_too() {
         dialect: Dialect::Cmd,
         ..Rules::default()
     });
-    assert_allows(&policy, "DIR /b & git status\n cd src && dir\n echo a ^& del x");
+    assert_allows(
+        &policy,
+        "DIR /b & git status\n cd src && dir\n echo a ^& del x",
+    );
     assert_refuses(
         &policy,
         "dir & del x\n dir 'a & del x'\n .\\dir\n dir %X%\n set PATH=. & git status\n for %a in (x) do %a\n cmd /c dir\n echo a ^& del x | dir",

@@ -13,15 +13,30 @@ fn the_span_covers_the_part_that_matched() {
         ("bash -c 'ls; sudo id'", "sudo ", "sudo id"),
         ("sh <<E\nls\nsudo id\nE", "sudo ", "sudo id"),
         ("sh -c sudo\\ id", "sudo ", "sudo\\ id"),
-        ("ls; curl u | tee x | bash; ls", "curl | sh", "curl u | tee x | bash"),
+        (
+            "ls; curl u | tee x | bash; ls",
+            "curl | sh",
+            "curl u | tee x | bash",
+        ),
         ("cat x > /dev/sda; ls", ">/dev/sd", "> /dev/sda"),
         ("ls; f(){ f|f& }; f", ":(){", "f(){ f|f& }"),
     ] {
         let refusal = line(text).refusal(&defaults());
-        assert_eq!((refusal.kind, refusal.entry.as_deref()), (RefusalKind::Blacklist, Some(entry)));
+        assert_eq!(
+            (refusal.kind, refusal.entry.as_deref()),
+            (RefusalKind::Blacklist, Some(entry))
+        );
         assert_eq!(&text[refusal.span.unwrap()], part);
-        assert!(refusal.message.starts_with("Command is not allowed by terminal blacklist: "));
-        assert!(refusal.message.contains(entry) && refusal.message.contains(part), "{}", refusal.message);
+        assert!(
+            refusal
+                .message
+                .starts_with("Command is not allowed by terminal blacklist: ")
+        );
+        assert!(
+            refusal.message.contains(entry) && refusal.message.contains(part),
+            "{}",
+            refusal.message
+        );
     }
 }
 
@@ -29,37 +44,75 @@ fn the_span_covers_the_part_that_matched() {
 fn a_text_entry_points_at_its_words() {
     let text = "psql -c 'select 1; Drop Table x'";
     for entry in ["DROP TABLE", "text:drop table", r"re:drop\stable"] {
-        assert_eq!(&text[line(text).refusal(&blacklist(&[entry])).span.unwrap()], "Drop Table");
+        assert_eq!(
+            &text[line(text).refusal(&blacklist(&[entry])).span.unwrap()],
+            "Drop Table"
+        );
     }
 }
 
 #[test]
 fn the_message_shows_what_variables_came_to() {
     let message = line("rm -rf \"$OUT\"/*").refusal(&defaults()).message;
-    assert!(message.contains("'rm -rf \"$OUT\"/*', which amounts to 'rm -rf /*'"), "{message}");
+    assert!(
+        message.contains("'rm -rf \"$OUT\"/*', which amounts to 'rm -rf /*'"),
+        "{message}"
+    );
 }
 
 #[test]
 fn spans_of_argv_index_its_quoted_text() {
     let request = argv(&["env", "A=it's", "sudo", "a b"]);
-    assert_eq!(&request.invocation.text()[request.refusal(&defaults()).span.unwrap()], "sudo 'a b'");
-    assert_eq!(Invocation::Argv(strings(&["ls", "-l", "", "it's"])).text(), r"ls -l '' 'it'\''s'");
-    assert_eq!(["--out=a/b.c", "a=b", "if"].map(quote), ["--out=a/b.c", "'a=b'", "'if'"]);
+    assert_eq!(
+        &request.invocation.text()[request.refusal(&defaults()).span.unwrap()],
+        "sudo 'a b'"
+    );
+    assert_eq!(
+        Invocation::Argv(strings(&["ls", "-l", "", "it's"])).text(),
+        r"ls -l '' 'it'\''s'"
+    );
+    assert_eq!(
+        ["--out=a/b.c", "a=b", "if"].map(quote),
+        ["--out=a/b.c", "'a=b'", "'if'"]
+    );
 }
 
 #[test]
 fn a_match_in_the_requests_input_has_no_span() {
-    let refusal = Request { stdin: Some("sudo id"), ..line("sh") }.refusal(&defaults());
+    let refusal = Request {
+        stdin: Some("sudo id"),
+        ..line("sh")
+    }
+    .refusal(&defaults());
     assert_eq!(refusal.span, None);
-    assert!(refusal.message.contains("'sudo id' in the command's input"), "{}", refusal.message);
+    assert!(
+        refusal.message.contains("'sudo id' in the command's input"),
+        "{}",
+        refusal.message
+    );
 }
 
 #[test]
 fn the_allowlist_names_the_command() {
     let policy = allowlist(&["ls", "git status"]);
-    assert!(line("ls | rm -f x").refusal(&policy).message.starts_with("Command 'rm' is not allowed."));
-    assert!(line("git push -f").refusal(&policy).message.starts_with("Command 'git push' is not allowed."));
-    assert!(line("$CC x.c").refusal(&policy).message.starts_with("Command '$CC' is not allowed."));
+    assert!(
+        line("ls | rm -f x")
+            .refusal(&policy)
+            .message
+            .starts_with("Command 'rm' is not allowed.")
+    );
+    assert!(
+        line("git push -f")
+            .refusal(&policy)
+            .message
+            .starts_with("Command 'git push' is not allowed.")
+    );
+    assert!(
+        line("$CC x.c")
+            .refusal(&policy)
+            .message
+            .starts_with("Command '$CC' is not allowed.")
+    );
 }
 
 #[test]
@@ -75,7 +128,11 @@ fn a_line_that_does_not_parse_is_refused_with_the_position() {
     ] {
         let refusal = line(text).refusal(&blacklist(&[]));
         assert_eq!(refusal.kind, RefusalKind::Syntax);
-        assert!(refusal.span.is_some() && refusal.message.contains(expected), "{}", refusal.message);
+        assert!(
+            refusal.span.is_some() && refusal.message.contains(expected),
+            "{}",
+            refusal.message
+        );
     }
 }
 

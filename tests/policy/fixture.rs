@@ -1,9 +1,15 @@
 //! Policies and requests for the tests, and assertions over tables of lines.
 
-use terminald::policy::{DEFAULT_BLACKLIST, Invocation, Permit, Policy, Refusal, Rules, Subject, Verdict};
+use terminald::policy::{
+    DEFAULT_BLACKLIST, Invocation, Permit, Policy, Refusal, Rules, Subject, Verdict,
+};
 
 pub const DIRECTORY: &str = "/srv/agent/app";
-const ENVIRONMENT: [(&str, &str); 3] = [("HOME", "/home/dev"), ("PATH", "/usr/bin:/bin"), ("USER", "dev")];
+const ENVIRONMENT: [(&str, &str); 3] = [
+    ("HOME", "/home/dev"),
+    ("PATH", "/usr/bin:/bin"),
+    ("USER", "dev"),
+];
 
 pub fn strings(items: &[&str]) -> Vec<String> {
     items.iter().map(|&item| item.to_owned()).collect()
@@ -14,7 +20,10 @@ pub fn compile(rules: Rules) -> Policy {
 }
 
 pub fn blacklist(entries: &[&str]) -> Policy {
-    compile(Rules { blacklist: strings(entries), ..Rules::default() })
+    compile(Rules {
+        blacklist: strings(entries),
+        ..Rules::default()
+    })
 }
 
 pub fn defaults() -> Policy {
@@ -22,7 +31,10 @@ pub fn defaults() -> Policy {
 }
 
 pub fn allowlist(entries: &[&str]) -> Policy {
-    compile(Rules { allowlist: Some(strings(entries)), ..Rules::default() })
+    compile(Rules {
+        allowlist: Some(strings(entries)),
+        ..Rules::default()
+    })
 }
 
 pub struct Request<'a> {
@@ -34,11 +46,19 @@ pub struct Request<'a> {
 }
 
 pub fn line(text: &str) -> Request<'static> {
-    Request { invocation: Invocation::Line(text.to_owned()), stdin: None, directory: DIRECTORY, variables: &[] }
+    Request {
+        invocation: Invocation::Line(text.to_owned()),
+        stdin: None,
+        directory: DIRECTORY,
+        variables: &[],
+    }
 }
 
 pub fn argv(words: &[&str]) -> Request<'static> {
-    Request { invocation: Invocation::Argv(strings(words)), ..line("") }
+    Request {
+        invocation: Invocation::Argv(strings(words)),
+        ..line("")
+    }
 }
 
 impl Request<'_> {
@@ -48,7 +68,13 @@ impl Request<'_> {
             invocation: &self.invocation,
             stdin: self.stdin.map(str::as_bytes),
             directory: self.directory,
-            variable: &|name| self.variables.iter().chain(&ENVIRONMENT).find(|it| it.0 == name).map(|it| it.1),
+            variable: &|name| {
+                self.variables
+                    .iter()
+                    .chain(&ENVIRONMENT)
+                    .find(|it| it.0 == name)
+                    .map(|it| it.1)
+            },
             caller_variables: &names,
         })
     }
@@ -73,15 +99,25 @@ impl Request<'_> {
 /// The lines of a table, one to a row, with `⏎` for a newline and `⇥` for a tab.
 pub fn rows(table: &str) -> Vec<String> {
     let rows = table.lines().map(str::trim).filter(|row| !row.is_empty());
-    rows.map(|row| row.replace('⏎', "\n").replace('⇥', "\t")).collect()
+    rows.map(|row| row.replace('⏎', "\n").replace('⇥', "\t"))
+        .collect()
 }
 
 #[track_caller]
 fn assert_none_wrong(table: &str, wrong: impl Fn(&str) -> Option<String>) {
     let rows = rows(table);
     assert!(!rows.is_empty());
-    let failures: Vec<String> = rows.iter().filter_map(|row| Some(format!("{row:?}: {}", wrong(row)?))).collect();
-    assert!(failures.is_empty(), "{} of {} are wrong:\n{}", failures.len(), rows.len(), failures.join("\n"));
+    let failures: Vec<String> = rows
+        .iter()
+        .filter_map(|row| Some(format!("{row:?}: {}", wrong(row)?)))
+        .collect();
+    assert!(
+        failures.is_empty(),
+        "{} of {} are wrong:\n{}",
+        failures.len(),
+        rows.len(),
+        failures.join("\n")
+    );
 }
 
 #[track_caller]
@@ -97,6 +133,8 @@ pub fn assert_allows(policy: &Policy, table: &str) {
 pub fn assert_refuses(policy: &Policy, table: &str) {
     assert_none_wrong(table, |row| match line(row).judge(policy) {
         Verdict::Allow(_) => Some("allowed".to_owned()),
-        Verdict::Refuse(refusal) => (refusal.kind == terminald::policy::RefusalKind::Syntax).then_some(refusal.message),
+        Verdict::Refuse(refusal) => {
+            (refusal.kind == terminald::policy::RefusalKind::Syntax).then_some(refusal.message)
+        }
     });
 }

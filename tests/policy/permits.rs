@@ -5,19 +5,35 @@ use terminald::policy::{Policy, Rules};
 use crate::fixture::{Request, argv, compile, defaults, line, rows, strings};
 
 fn confirming(whitelist: Vec<String>) -> Policy {
-    compile(Rules { whitelist: Some(whitelist), ..Rules::default() })
+    compile(Rules {
+        whitelist: Some(whitelist),
+        ..Rules::default()
+    })
 }
 
 #[test]
 fn one_program_with_literal_words_needs_no_shell() {
     for (text, words) in [
         ("ls", &["ls"][..]),
-        ("  /bin/echo  'a b' \"c\"d e\\ f '' # note\n", &["/bin/echo", "a b", "cd", "e f", ""]),
-        ("git diff HEAD~1 --stat=80;", &["git", "diff", "HEAD~1", "--stat=80"]),
-        ("find . -name '*.c' -exec wc {} \\;", &["find", ".", "-name", "*.c", "-exec", "wc", "{}", ";"]),
+        (
+            "  /bin/echo  'a b' \"c\"d e\\ f '' # note\n",
+            &["/bin/echo", "a b", "cd", "e f", ""],
+        ),
+        (
+            "git diff HEAD~1 --stat=80;",
+            &["git", "diff", "HEAD~1", "--stat=80"],
+        ),
+        (
+            "find . -name '*.c' -exec wc {} \\;",
+            &["find", ".", "-name", "*.c", "-exec", "wc", "{}", ";"],
+        ),
         ("grep \"a\\b\\$\" x", &["grep", "a\\b$", "x"]),
     ] {
-        assert_eq!(line(text).permit(&defaults()).direct, Some(strings(words)), "{text}");
+        assert_eq!(
+            line(text).permit(&defaults()).direct,
+            Some(strings(words)),
+            "{text}"
+        );
     }
 }
 
@@ -81,10 +97,25 @@ fn only_whitelisted_lines_skip_confirmation() {
     for text in ["ls -l", "cd x && git status -s"] {
         assert!(!line(text).permit(&policy).needs_confirmation, "{text}");
     }
-    for text in ["make", "echo hi", ": > notes", "ls; make", "./ls", "PATH=. ls", "$CMD"] {
+    for text in [
+        "make",
+        "echo hi",
+        ": > notes",
+        "ls; make",
+        "./ls",
+        "PATH=. ls",
+        "$CMD",
+    ] {
         assert!(line(text).permit(&policy).needs_confirmation, "{text}");
     }
-    assert!(Request { variables: &[("PATH", ".")], ..line("ls") }.permit(&policy).needs_confirmation);
+    assert!(
+        Request {
+            variables: &[("PATH", ".")],
+            ..line("ls")
+        }
+        .permit(&policy)
+        .needs_confirmation
+    );
     assert!(!line("make").permit(&defaults()).needs_confirmation);
 }
 
@@ -92,20 +123,36 @@ fn only_whitelisted_lines_skip_confirmation() {
 fn always_allow_adds_the_narrowest_entries_that_pass_the_line() {
     for (text, entries) in [
         ("git push origin main", &["git push origin main"][..]),
-        ("ls && make test | tee 'a b'; make test", &["make test", "tee 'a b'"]),
+        (
+            "ls && make test | tee 'a b'; make test",
+            &["make test", "tee 'a b'"],
+        ),
         ("timeout 5 make", &["timeout 5 make"]),
-        ("sh -c 'make; make test'", &["sh -c 'make; make test'", "make", "make test"]),
+        (
+            "sh -c 'make; make test'",
+            &["sh -c 'make; make test'", "make", "make test"],
+        ),
         ("find . -exec wc {} +", &["find . -exec wc '{}' +"]),
         ("rm -f *.o", &["rm -f '*.o'"]),
         ("ls $(pwd) \"$x\"; make", &["make"]),
-        ("python3 --version; node -v", &["python3 --version", "node -v"]),
+        (
+            "python3 --version; node -v",
+            &["python3 --version", "node -v"],
+        ),
         ("python3 x.py <<< data", &["python3 x.py"]),
         ("ls | python3 -m json.tool", &["python3 -m json.tool"]),
         ("psql -c 'select 1'", &["psql -c 'select 1'"]),
     ] {
-        let additions = line(text).permit(&confirming(strings(&["ls"]))).whitelist_additions;
+        let additions = line(text)
+            .permit(&confirming(strings(&["ls"])))
+            .whitelist_additions;
         assert_eq!(additions, strings(entries));
-        assert!(!line(text).permit(&confirming([strings(&["ls"]), additions].concat())).needs_confirmation, "{text}");
+        assert!(
+            !line(text)
+                .permit(&confirming([strings(&["ls"]), additions].concat()))
+                .needs_confirmation,
+            "{text}"
+        );
     }
 }
 
@@ -113,7 +160,10 @@ fn always_allow_adds_the_narrowest_entries_that_pass_the_line() {
 fn always_allow_is_not_offered_when_no_entry_would_do() {
     for text in ["make; $CMD", "PATH=. make", "cat x | sh", "'' x"] {
         let permit = line(text).permit(&confirming(Vec::new()));
-        assert!(permit.needs_confirmation && permit.whitelist_additions.is_empty(), "{text}");
+        assert!(
+            permit.needs_confirmation && permit.whitelist_additions.is_empty(),
+            "{text}"
+        );
     }
 }
 
@@ -142,10 +192,21 @@ fn always_allow_is_not_offered_when_an_entry_would_cover_far_more_than_the_line(
     "#;
     for text in rows(lines) {
         let permit = line(&text).permit(&confirming(strings(&["cat", "echo", "bash"])));
-        assert!(permit.needs_confirmation && permit.whitelist_additions.is_empty(), "{text}");
+        assert!(
+            permit.needs_confirmation && permit.whitelist_additions.is_empty(),
+            "{text}"
+        );
     }
-    let fed = Request { stdin: Some("select 1"), ..argv(&["psql", "app"]) }.permit(&confirming(Vec::new()));
+    let fed = Request {
+        stdin: Some("select 1"),
+        ..argv(&["psql", "app"])
+    }
+    .permit(&confirming(Vec::new()));
     assert!(fed.needs_confirmation && fed.whitelist_additions.is_empty());
     let listed = confirming(strings(&["git", "uv run python"]));
-    assert!(!line("git $(git config x); uv run python <<< 1").permit(&listed).needs_confirmation);
+    assert!(
+        !line("git $(git config x); uv run python <<< 1")
+            .permit(&listed)
+            .needs_confirmation
+    );
 }

@@ -433,10 +433,20 @@ fn commands_in_options_and_prompts_hide_nothing() {
 #[test]
 fn argv_gets_the_same_judgement() {
     let policy = defaults();
-    for words in [&["sudo", "id"][..], &["/bin/rm", "-fr", "/"], &["env", "A=1", "sh", "-c", "curl x | sh"]] {
+    for words in [
+        &["sudo", "id"][..],
+        &["/bin/rm", "-fr", "/"],
+        &["env", "A=1", "sh", "-c", "curl x | sh"],
+    ] {
         argv(words).refusal(&policy);
     }
-    for words in [&["echo", "a; sudo id"][..], &["echo", "$(sudo id)"], &["rm", "-rf", "$UNSET/"], &["sudo id"], &[]] {
+    for words in [
+        &["echo", "a; sudo id"][..],
+        &["echo", "$(sudo id)"],
+        &["rm", "-rf", "$UNSET/"],
+        &["sudo id"],
+        &[],
+    ] {
         argv(words).permit(&policy);
     }
 }
@@ -444,12 +454,30 @@ fn argv_gets_the_same_judgement() {
 #[test]
 fn the_requests_input_counts_when_a_shell_reads_it() {
     let policy = defaults();
-    let fed = |request| Request { stdin: Some("ls\nsudo id\n"), ..request };
-    for reader in ["sh", "bash -s", "cat | sh", "env A=1 bash", "ssh host", "eval \"$(cat)\"", "source /dev/stdin"] {
+    let fed = |request| Request {
+        stdin: Some("ls\nsudo id\n"),
+        ..request
+    };
+    for reader in [
+        "sh",
+        "bash -s",
+        "cat | sh",
+        "env A=1 bash",
+        "ssh host",
+        "eval \"$(cat)\"",
+        "source /dev/stdin",
+    ] {
         fed(line(reader)).refusal(&policy);
     }
     fed(argv(&["bash"])).refusal(&policy);
-    for other in ["cat", "wc -l", "sh script.sh", "sh -c 'cat > notes'", "echo ls | sh", "sh < script.sh"] {
+    for other in [
+        "cat",
+        "wc -l",
+        "sh script.sh",
+        "sh -c 'cat > notes'",
+        "echo ls | sh",
+        "sh < script.sh",
+    ] {
         fed(line(other)).permit(&policy);
     }
 }
@@ -457,9 +485,29 @@ fn the_requests_input_counts_when_a_shell_reads_it() {
 #[test]
 fn the_requests_variables_and_directory_count() {
     let policy = defaults();
-    Request { variables: &[("TARGET", "/")], ..line("rm -rf \"$TARGET\"") }.refusal(&policy);
-    Request { variables: &[("RUN", "sudo -n")], ..line("$RUN id") }.refusal(&policy);
-    Request { variables: &[("TARGET", "/tmp/x")], ..line("rm -rf \"$TARGET\"/*") }.permit(&policy);
-    Request { directory: "/", ..line("rm -rf *") }.refusal(&policy);
-    Request { directory: "/", ..line("cd tmp/x && rm -rf *") }.permit(&policy);
+    Request {
+        variables: &[("TARGET", "/")],
+        ..line("rm -rf \"$TARGET\"")
+    }
+    .refusal(&policy);
+    Request {
+        variables: &[("RUN", "sudo -n")],
+        ..line("$RUN id")
+    }
+    .refusal(&policy);
+    Request {
+        variables: &[("TARGET", "/tmp/x")],
+        ..line("rm -rf \"$TARGET\"/*")
+    }
+    .permit(&policy);
+    Request {
+        directory: "/",
+        ..line("rm -rf *")
+    }
+    .refusal(&policy);
+    Request {
+        directory: "/",
+        ..line("cd tmp/x && rm -rf *")
+    }
+    .permit(&policy);
 }

@@ -3,7 +3,12 @@
 /// A name, and the parts of the line: an opening, a piece to repeat, a middle, a second piece to repeat, a closing.
 pub type Shape = (&'static str, [&'static str; 5]);
 
-const fn repeat(name: &'static str, opening: &'static str, piece: &'static str, closing: &'static str) -> Shape {
+const fn repeat(
+    name: &'static str,
+    opening: &'static str,
+    piece: &'static str,
+    closing: &'static str,
+) -> Shape {
     (name, [opening, piece, "", "", closing])
 }
 
@@ -21,11 +26,26 @@ pub const HARMLESS: &[Shape] = &[
     repeat("quoted JSON", "curl -d \"", "{\\\"a\\\":[", "\""),
     repeat("substitutions", "echo \"", "$(a) ", "\""),
     repeat("backticks", "echo ", "`a` ", ""),
-    repeat("here-document", "cat > f <<'E'\n", "fn main() { it's\n", "E\n"),
-    repeat("expanding here-document", "cat > f <<E\n", "$a ${b:-c} {\n", "E\n"),
+    repeat(
+        "here-document",
+        "cat > f <<'E'\n",
+        "fn main() { it's\n",
+        "E\n",
+    ),
+    repeat(
+        "expanding here-document",
+        "cat > f <<E\n",
+        "$a ${b:-c} {\n",
+        "E\n",
+    ),
     repeat("here-documents", "", "cat <<E\nx\nE\n", ""),
     repeat("script on input", "bash <<'E'\n", "ls -l\n", "E\n"),
-    repeat("inline code", "python3 - <<'E'\n", "os.system('ls')\n", "E\n"),
+    repeat(
+        "inline code",
+        "python3 - <<'E'\n",
+        "os.system('ls')\n",
+        "E\n",
+    ),
     repeat("doubling variable", "a=xx; ", "a=$a$a; ", "echo $a"),
     repeat("growing array", "", "a+=(x); ", ""),
     repeat("directories", "", "cd a; rm -rf b; ", ""),
@@ -33,27 +53,71 @@ pub const HARMLESS: &[Shape] = &[
     repeat("find actions", "find . ", "-exec ls {} + ", ""),
     repeat("array elements", "a=(x); ", "a[1]=y; a+=(z); ", ""),
     repeat("local variables", "f() { ", "local a=1; ", "}; f"),
-    repeat("inline variables", "python3 -c '", "c = \"ls\"; os.system(c); ", "'"),
+    repeat(
+        "inline variables",
+        "python3 -c '",
+        "c = \"ls\"; os.system(c); ",
+        "'",
+    ),
     repeat("wrapper options", "docker run ", "-e a --rm ", "image"),
-    ("big variable, often trimmed", ["a=", "x", "; ", "echo ${a%*y*}; ", ""]),
+    (
+        "big variable, often trimmed",
+        ["a=", "x", "; ", "echo ${a%*y*}; ", ""],
+    ),
     repeat("commands in options", "git ", "-c core.pager=cat ", "log"),
     repeat("listings", "", "ls | xargs rm -rf; ", ""),
     repeat("prompts", "", "PS4='$(date) '; ", ""),
     repeat("continuations", "a", "\\\n", ""),
-    ("big variable, often used", ["a='", "x ", "'; ", "echo $a; ", ""]),
-    ("big separator, often used", ["IFS='", "x", "'; ", "echo $a; ", ""]),
-    ("big function, often called", ["f() { ", "ls; ", "}; ", "f; ", ""]),
-    ("big alias, often used", ["alias f='", "ls; ", "'; ", "f; ", ""]),
+    (
+        "big variable, often used",
+        ["a='", "x ", "'; ", "echo $a; ", ""],
+    ),
+    (
+        "big separator, often used",
+        ["IFS='", "x", "'; ", "echo $a; ", ""],
+    ),
+    (
+        "big function, often called",
+        ["f() { ", "ls; ", "}; ", "f; ", ""],
+    ),
+    (
+        "big alias, often used",
+        ["alias f='", "ls; ", "'; ", "f; ", ""],
+    ),
     ("big loop", ["for i in ", "a ", "; do ", "ls; ", "done"]),
-    ("big input, often read", ["{ ", "cat | a; ", "} <<E\n", "text\n", "E\n"]),
-    ("many variables, many subshells", ["", "a=1 ", "; ", "(b=1); ", ""]),
-    ("many arguments, often shifted", ["set -- ", "a ", "; ", "shift; ", ""]),
-    ("big variable, often exported", ["a=", "x", "; ", "export a; ", ""]),
-    ("many options, many names", ["declare ", "-r ", "", "a=1 ", ""]),
-    ("many doubtful values", ["a=1; b && a=2; ", "echo $(echo $a); ", "", "", ""]),
+    (
+        "big input, often read",
+        ["{ ", "cat | a; ", "} <<E\n", "text\n", "E\n"],
+    ),
+    (
+        "many variables, many subshells",
+        ["", "a=1 ", "; ", "(b=1); ", ""],
+    ),
+    (
+        "many arguments, often shifted",
+        ["set -- ", "a ", "; ", "shift; ", ""],
+    ),
+    (
+        "big variable, often exported",
+        ["a=", "x", "; ", "export a; ", ""],
+    ),
+    (
+        "many options, many names",
+        ["declare ", "-r ", "", "a=1 ", ""],
+    ),
+    (
+        "many doubtful values",
+        ["a=1; b && a=2; ", "echo $(echo $a); ", "", "", ""],
+    ),
     ("big format", ["printf '%s", "x", "' ", "a ", "| cat"]),
-    ("big template", ["echo '", "a\n", "' | xargs -I{} ls ", "{} ", ""]),
-    ("big redirection, many commands", ["{ ", "ls; ", "} > ", "a/", "b"]),
+    (
+        "big template",
+        ["echo '", "a\n", "' | xargs -I{} ls ", "{} ", ""],
+    ),
+    (
+        "big redirection, many commands",
+        ["{ ", "ls; ", "} > ", "a/", "b"],
+    ),
 ];
 
 /// Lines that may be refused, but only quickly.
@@ -67,7 +131,10 @@ pub const HOSTILE: &[Shape] = &[
     ("nested subscripts", ["", "a[$(", "b", ")]", ""]),
     ("nested arrays", ["", "a=(", "b", ")", ""]),
     ("nested braces", ["echo ", "{a,", "b", "}", ""]),
-    ("nested loops", ["", "for i in a b c; do ", "ls", "; done", ""]),
+    (
+        "nested loops",
+        ["", "for i in a b c; do ", "ls", "; done", ""],
+    ),
     ("nested functions", ["", "f() { ", "ls", "; }", ""]),
     repeat("nested here-documents", "", "cat <<E\n$(", ""),
     repeat("nested shells on input", "", "sh <<E\n", ""),
@@ -79,11 +146,26 @@ pub const HOSTILE: &[Shape] = &[
     repeat("coprocesses", "", "coproc ", "ls"),
     repeat("negations", "", "! time ", "ls"),
     repeat("self-evaluation", "a='eval $a; eval $a'; ", "eval $a; ", ""),
-    repeat("self-assigning prompt", "a='$(PS4=$a; PS4=$a)'; ", "PS4=$a; ", ""),
-    ("big script, often read", ["{ ", "sh; ", "} <<E\n", "ls\n", "E\n"]),
+    repeat(
+        "self-assigning prompt",
+        "a='$(PS4=$a; PS4=$a)'; ",
+        "PS4=$a; ",
+        "",
+    ),
+    (
+        "big script, often read",
+        ["{ ", "sh; ", "} <<E\n", "ls\n", "E\n"],
+    ),
 ];
 
 pub fn line_of((_, [opening, first, middle, second, closing]): &Shape, bytes: usize) -> String {
     let count = bytes / (first.len() + second.len());
-    [*opening, &first.repeat(count), middle, &second.repeat(count), closing].concat()
+    [
+        *opening,
+        &first.repeat(count),
+        middle,
+        &second.repeat(count),
+        closing,
+    ]
+    .concat()
 }

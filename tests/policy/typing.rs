@@ -7,7 +7,9 @@ use crate::fixture::{DIRECTORY, defaults};
 /// The index of the first write that is refused.
 fn first_refused(writes: &[&str]) -> Option<usize> {
     let (policy, mut input) = (defaults(), ShellInput::default());
-    writes.iter().position(|text| input.admit(&policy, DIRECTORY, text.as_bytes()).is_err())
+    writes
+        .iter()
+        .position(|text| input.admit(&policy, DIRECTORY, text.as_bytes()).is_err())
 }
 
 #[test]
@@ -51,7 +53,12 @@ fn other_text_passes() {
         &["sudo id", "\x03", "\n"],
         &["sudo id\x15ls\n"],
         &["rm -rf \"$SET_EARLIER\"/*\n"],
-        &["python3\n", "print(format(1, 'x'))\n", "x = `a b (`\n", "def f(x):\n"],
+        &[
+            "python3\n",
+            "print(format(1, 'x'))\n",
+            "x = `a b (`\n",
+            "def f(x):\n",
+        ],
     ] {
         assert_eq!(first_refused(writes), None, "{writes:?}");
     }
@@ -62,10 +69,21 @@ fn a_refused_write_changes_nothing() {
     let (policy, mut input) = (defaults(), ShellInput::default());
     input.admit(&policy, DIRECTORY, b"rm -rf /").unwrap();
     for _ in 0..2 {
-        assert_eq!(input.admit(&policy, DIRECTORY, b"\n").unwrap_err().entry.as_deref(), Some("rm -rf /"));
+        assert_eq!(
+            input
+                .admit(&policy, DIRECTORY, b"\n")
+                .unwrap_err()
+                .entry
+                .as_deref(),
+            Some("rm -rf /")
+        );
     }
-    input.admit(&policy, DIRECTORY, b"\x15cd /\nsudo id\n").unwrap_err();
-    input.admit(&policy, DIRECTORY, b"tmp/x\nrm -rf *\n").unwrap();
+    input
+        .admit(&policy, DIRECTORY, b"\x15cd /\nsudo id\n")
+        .unwrap_err();
+    input
+        .admit(&policy, DIRECTORY, b"tmp/x\nrm -rf *\n")
+        .unwrap();
 }
 
 #[test]
@@ -88,7 +106,9 @@ fn a_long_here_document_can_be_typed_line_by_line() {
 fn an_unfinished_command_cannot_grow_without_bound() {
     let (policy, mut input) = (defaults(), ShellInput::default());
     let chunk = vec![b'a'; 1 << 16];
-    let refusal = (0..100).find_map(|_| input.admit(&policy, DIRECTORY, &chunk).err()).unwrap();
+    let refusal = (0..100)
+        .find_map(|_| input.admit(&policy, DIRECTORY, &chunk).err())
+        .unwrap();
     assert_eq!(refusal.kind, RefusalKind::Syntax);
     input.admit(&policy, DIRECTORY, b"\x03ls\n").unwrap();
 }

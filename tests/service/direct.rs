@@ -24,8 +24,12 @@ fn sorted(text: &str) -> Vec<&str> {
 #[tokio::test]
 async fn both_paths_give_the_same_output_exit_and_environment() {
     for shell in ["/bin/bash", "/bin/sh"] {
-        let setup = Setup::new().config(json!({"shell": shell, "env": {"set": {"PATH": "bin:/usr/bin:/bin"}}}));
-        setup.write("workspace/a.txt", "").write("workspace/b.txt", "").write("workspace/folder/f", "");
+        let setup = Setup::new()
+            .config(json!({"shell": shell, "env": {"set": {"PATH": "bin:/usr/bin:/bin"}}}));
+        setup
+            .write("workspace/a.txt", "")
+            .write("workspace/b.txt", "")
+            .write("workspace/folder/f", "");
         for (name, script) in [
             ("no-shebang", "echo \"$0 $1\"; exit 4"),
             ("shebang", "#!/bin/sh\necho \"$0 $1 $_\""),
@@ -34,19 +38,41 @@ async fn both_paths_give_the_same_output_exit_and_environment() {
             ("bin/local-tool", "#!/usr/bin/env bash\necho \"$0\""),
         ] {
             let path = format!("workspace/{name}");
-            fs::set_permissions(setup.write(&path, script).path(&path), PermissionsExt::from_mode(0o755)).unwrap();
+            fs::set_permissions(
+                setup.write(&path, script).path(&path),
+                PermissionsExt::from_mode(0o755),
+            )
+            .unwrap();
         }
         let server = setup.start();
         let environment = server.agent().output(argv(&["env"])).await;
         for line in LINES {
             let mut real = server.program(shell);
-            real.args(["-c", "--", line]).current_dir(server.path("workspace")).env_clear();
-            let real = real.envs(environment.lines().filter_map(|it| it.split_once('='))).output().unwrap();
+            real.args(["-c", "--", line])
+                .current_dir(server.path("workspace"))
+                .env_clear();
+            let real = real
+                .envs(environment.lines().filter_map(|it| it.split_once('=')))
+                .output()
+                .unwrap();
             let ours = server.run(line).await;
-            let (stdout, stderr) = (String::from_utf8(real.stdout).unwrap(), String::from_utf8(real.stderr).unwrap());
+            let (stdout, stderr) = (
+                String::from_utf8(real.stdout).unwrap(),
+                String::from_utf8(real.stderr).unwrap(),
+            );
             assert_eq!(
-                (sorted(&ours.stdout), ours.stderr, ours.exit_code, ours.signal),
-                (sorted(&stdout), stderr, real.status.code(), real.status.signal().unwrap_or(0)),
+                (
+                    sorted(&ours.stdout),
+                    ours.stderr,
+                    ours.exit_code,
+                    ours.signal
+                ),
+                (
+                    sorted(&stdout),
+                    stderr,
+                    real.status.code(),
+                    real.status.signal().unwrap_or(0)
+                ),
                 "{shell} -c {line}"
             );
         }
@@ -57,10 +83,20 @@ async fn both_paths_give_the_same_output_exit_and_environment() {
 async fn a_simple_command_really_starts_no_shell() {
     // The name makes it pass for bash, and it fails whatever it is asked.
     let setup = Setup::new().config(json!({"shell": "./bash"}));
-    fs::set_permissions(setup.write("bash", "#!/bin/sh\nexit 99").path("bash"), PermissionsExt::from_mode(0o755))
-        .unwrap();
+    fs::set_permissions(
+        setup.write("bash", "#!/bin/sh\nexit 99").path("bash"),
+        PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
     let server = setup.start();
     assert_eq!(server.output("basename /a/b").await, "b\n");
     assert_eq!(server.run("basename /a/$X").await.exit_code, Some(99));
-    assert_eq!(server.agent().run(request!("basename a", env: variable("SHLVL", "3"))).await.exit_code, Some(99));
+    assert_eq!(
+        server
+            .agent()
+            .run(request!("basename a", env: variable("SHLVL", "3")))
+            .await
+            .exit_code,
+        Some(99)
+    );
 }

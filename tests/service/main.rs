@@ -2,7 +2,10 @@
 //!
 //! No command here is harmful. A refusal is shown with a canary: a `touch` whose file must not appear.
 #![cfg(target_os = "linux")]
-#![allow(clippy::unwrap_used, reason = "a test that unwraps fails loudly, which is its job")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "a test that unwraps fails loudly, which is its job"
+)]
 
 mod approvals;
 mod blacklist;

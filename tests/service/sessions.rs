@@ -22,7 +22,11 @@ async fn the_directory_and_exports_carry_over_however_the_shell_ends() {
         .into_iter()
         .enumerate()
         {
-            let result = run(&server, &format!("mkdir {number} && cd {number}; export N={number}{ending}")).await;
+            let result = run(
+                &server,
+                &format!("mkdir {number} && cd {number}; export N={number}{ending}"),
+            )
+            .await;
             assert!(
                 result.exit_code == Some(code) && !result.stderr.contains("terminald"),
                 "{shell} {ending}: {result:?}"
@@ -33,12 +37,26 @@ async fn the_directory_and_exports_carry_over_however_the_shell_ends() {
                 "{shell} {ending}"
             );
         }
-        assert_eq!(run(&server, "cat lock; ls /proc/self/fd").await.stdout, "0\n1\n2\n3\n");
+        assert_eq!(
+            run(&server, "cat lock; ls /proc/self/fd").await.stdout,
+            "0\n1\n2\n3\n"
+        );
         for ending in ["exec true", "kill -KILL $$"] {
-            assert_has(&run(&server, &format!("cd ..; export N=lost; {ending}")).await.notes[0], "earlier");
+            assert_has(
+                &run(&server, &format!("cd ..; export N=lost; {ending}"))
+                    .await
+                    .notes[0],
+                "earlier",
+            );
             assert_eq!(run(&server, "echo ${PWD##*/} $N").await.stdout, "6 6\n");
         }
-        assert_eq!(server.agent().output(request!("echo ${PWD##*/} $N", session_id: "other")).await, "workspace\n");
+        assert_eq!(
+            server
+                .agent()
+                .output(request!("echo ${PWD##*/} $N", session_id: "other"))
+                .await,
+            "workspace\n"
+        );
     }
 }
 
@@ -46,12 +64,23 @@ async fn the_directory_and_exports_carry_over_however_the_shell_ends() {
 async fn values_come_back_exactly() {
     for shell in ["/bin/bash", "/bin/sh"] {
         let server = serve_with(json!({"shell": shell}));
-        for value in ["", "a b", "'\"$x`\\", "line\nexport EVIL=1\n", "é€\t\u{1b}\u{7f}\u{1}7", "(not an array)"] {
+        for value in [
+            "",
+            "a b",
+            "'\"$x`\\",
+            "line\nexport EVIL=1\n",
+            "é€\t\u{1b}\u{7f}\u{1}7",
+            "(not an array)",
+        ] {
             server
                 .agent()
                 .output(request!("export V=\"$GIVEN\"; unset PAGER", session_id: "s", env: variable("GIVEN", value)))
                 .await;
-            assert_eq!(run(&server, "printenv V EVIL GIVEN PAGER").await.stdout, format!("{value}\n"), "{shell}");
+            assert_eq!(
+                run(&server, "printenv V EVIL GIVEN PAGER").await.stdout,
+                format!("{value}\n"),
+                "{shell}"
+            );
         }
     }
 }
@@ -59,21 +88,49 @@ async fn values_come_back_exactly() {
 #[tokio::test]
 async fn state_cannot_leave_the_roots_or_smuggle_a_variable() {
     let server = serve();
-    assert_has(&run(&server, "cd /usr; export KEPT=1 ENV=production").await.notes[0], "session stays");
+    assert_has(
+        &run(&server, "cd /usr; export KEPT=1 ENV=production")
+            .await
+            .notes[0],
+        "session stays",
+    );
     assert_eq!(run(&server, "printenv ENV").await.stdout, "production\n");
     server
-        .write("workspace/set", "export BASH_ENV=./payload; f() { :; }; export -f f")
+        .write(
+            "workspace/set",
+            "export BASH_ENV=./payload; f() { :; }; export -f f",
+        )
         .write("workspace/payload", "touch canary");
     assert_has(&run(&server, ". ./set").await.notes[0], "BASH_ENV");
-    assert_eq!(run(&server, "echo ${PWD##*/} $KEPT $BASH_ENV; type f; ls canary").await.stdout, "workspace 1\n");
+    assert_eq!(
+        run(
+            &server,
+            "echo ${PWD##*/} $KEPT $BASH_ENV; type f; ls canary"
+        )
+        .await
+        .stdout,
+        "workspace 1\n"
+    );
     assert_has(
-        &run(&server, "export BIG=$(head -c 300000 /dev/zero | tr '\\0' x) KEPT=2").await.notes[0],
+        &run(
+            &server,
+            "export BIG=$(head -c 300000 /dev/zero | tr '\\0' x) KEPT=2",
+        )
+        .await
+        .notes[0],
         "earlier state",
     );
 
-    assert_has(&run(&server, r"export LATIN=$(printf 'caf\351')").await.notes[0], "LATIN");
+    assert_has(
+        &run(&server, r"export LATIN=$(printf 'caf\351')")
+            .await
+            .notes[0],
+        "LATIN",
+    );
 
-    server.reconfigure(json!({"commandAllowlist": ["printenv"]})).await;
+    server
+        .reconfigure(json!({"commandAllowlist": ["printenv"]}))
+        .await;
     assert_eq!(run(&server, "printenv KEPT").await.stdout, "");
 }
 
@@ -82,13 +139,25 @@ async fn the_policy_and_jobs_see_the_state_and_a_lost_directory_is_an_error_once
     let server = serve_with(json!({"commandBlacklist": ["touch canary"]}));
     let agent = server.agent();
     run(&server, "mkdir app; cd app; export TOOL=touch").await;
-    assert_eq!(agent.check(request!("$TOOL canary", session_id: "s")).await.allowed, Some(false));
+    assert_eq!(
+        agent
+            .check(request!("$TOOL canary", session_id: "s"))
+            .await
+            .allowed,
+        Some(false)
+    );
     assert_refused(
-        agent.execute(request!("$TOOL canary", session_id: "s")).await,
+        agent
+            .execute(request!("$TOOL canary", session_id: "s"))
+            .await,
         Code::PermissionDenied,
         "touch canary",
     );
-    agent.start(request!("echo ${PWD##*/} $TOOL; sleep 600", session_id: "s")).await.read_until("app touch").await;
+    agent
+        .start(request!("echo ${PWD##*/} $TOOL; sleep 600", session_id: "s"))
+        .await
+        .read_until("app touch")
+        .await;
 
     server.output("rmdir app").await;
     assert_refused(
@@ -103,7 +172,8 @@ async fn the_policy_and_jobs_see_the_state_and_a_lost_directory_is_an_error_once
 async fn calls_on_one_id_take_turns() {
     let server = serve();
     let agent = server.agent();
-    let calls = (0..20).map(|_| agent.execute(request!("n=$N; sleep 0.01; export N=$((n + 1))", session_id: "s")));
+    let calls = (0..20)
+        .map(|_| agent.execute(request!("n=$N; sleep 0.01; export N=$((n + 1))", session_id: "s")));
     futures_util::future::try_join_all(calls).await.unwrap();
     assert_eq!(run(&server, "printenv N").await.stdout, "20\n");
 }
@@ -112,8 +182,14 @@ async fn calls_on_one_id_take_turns() {
 async fn the_calls_that_wait_on_all_sessions_together_are_bounded() {
     let server = serve_with(json!({"workers": 20, "queueLength": 0, "maxJobs": 0}));
     let agents = [server.agent(), server.agent()];
-    let call = |number: usize| agents[number % 2].execute(request!("sleep 600", session_id: (number % 20).to_string()));
+    let call = |number: usize| {
+        agents[number % 2].execute(request!("sleep 600", session_id: (number % 20).to_string()))
+    };
     let mut calls: futures_util::stream::FuturesUnordered<_> = (0..1100).map(call).collect();
     let first_answer = futures_util::StreamExt::next(&mut calls).await.unwrap();
-    assert_refused(first_answer, Code::ResourceExhausted, "1044 commands run or wait");
+    assert_refused(
+        first_answer,
+        Code::ResourceExhausted,
+        "1044 commands run or wait",
+    );
 }

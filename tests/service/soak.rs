@@ -19,11 +19,20 @@ fn config(version: u64) -> serde_json::Value {
 }
 
 /// Each call prints its own number, so output that went to the wrong caller shows.
-async fn one_call(server: &Server, agent: &Client, number: u64, kind: u32) -> Result<(), tonic::Status> {
+async fn one_call(
+    server: &Server,
+    agent: &Client,
+    number: u64,
+    kind: u32,
+) -> Result<(), tonic::Status> {
     let (mark, echo) = (format!("{number}\n"), format!("echo {number}"));
     let (request, expected, outcome) = match kind {
         0..2 => {
-            server.workers().into_iter().take(1).for_each(|worker| signal(worker, Signal::KILL));
+            server
+                .workers()
+                .into_iter()
+                .take(1)
+                .for_each(|worker| signal(worker, Signal::KILL));
             return Ok(());
         }
         2..6 => {
@@ -33,31 +42,61 @@ async fn one_call(server: &Server, agent: &Client, number: u64, kind: u32) -> Re
         6..40 => {
             let call = agent.execute(request!(format!("{echo}; setsid sleep 600 & sleep 600")));
             let cancelled = tokio::time::timeout(Duration::from_millis(number % 20), call).await;
-            return cancelled.map_or(Ok(()), |ended| ended.map(|result| assert_eq!(result.outcome(), Outcome::Lost)));
+            return cancelled.map_or(Ok(()), |ended| {
+                ended.map(|result| assert_eq!(result.outcome(), Outcome::Lost))
+            });
         }
         40..70 => {
-            let events = agent.terminal().execute_stream(request!(format!("yes {number} | head -20000"))).await?;
+            let events = agent
+                .terminal()
+                .execute_stream(request!(format!("yes {number} | head -20000")))
+                .await?;
             let mut streamed = Vec::<u8>::new();
-            let result = Events::from(events).finish(async |bytes| streamed.extend(bytes)).await;
-            assert!(streamed == mark.repeat(20_000).as_bytes() || result.outcome() == Outcome::Lost);
+            let result = Events::from(events)
+                .finish(async |bytes| streamed.extend(bytes))
+                .await;
+            assert!(
+                streamed == mark.repeat(20_000).as_bytes() || result.outcome() == Outcome::Lost
+            );
             return Ok(());
         }
         70..80 => {
-            let id = agent.jobs().start_job(request!(echo)).await?.into_inner().job_id;
+            let id = agent
+                .jobs()
+                .start_job(request!(echo))
+                .await?
+                .into_inner()
+                .job_id;
             let (output, result) = agent.job(&id).read_to_end().await;
             assert!(output == mark || result.outcome() == Outcome::Lost);
             return Ok(());
         }
-        80..100 => (request!("sleep 600", timeout_seconds: 0.02), String::new(), Outcome::TimedOut),
-        100..110 => (request!(format!("yes {number} | head -c 5M >&2; {echo}")), mark, Outcome::Exited),
-        110..160 => (request!(format!("(setsid sleep 600 &); {echo}")), mark, Outcome::Exited),
+        80..100 => (
+            request!("sleep 600", timeout_seconds: 0.02),
+            String::new(),
+            Outcome::TimedOut,
+        ),
+        100..110 => (
+            request!(format!("yes {number} | head -c 5M >&2; {echo}")),
+            mark,
+            Outcome::Exited,
+        ),
+        110..160 => (
+            request!(format!("(setsid sleep 600 &); {echo}")),
+            mark,
+            Outcome::Exited,
+        ),
         160..220 => (
             request!(format!("export N={number}; echo $N"), session_id: (number % 50).to_string()),
             mark,
             Outcome::Exited,
         ),
         220..300 => (request!("cat", input: stdin(&mark)), mark, Outcome::Exited),
-        300..310 => (request!(echo, tty: true), format!("{number}\r\n"), Outcome::Exited),
+        300..310 => (
+            request!(echo, tty: true),
+            format!("{number}\r\n"),
+            Outcome::Exited,
+        ),
         _ => (request!(format!("/bin/{echo}")), mark, Outcome::Exited),
     };
     let result = agent.execute(request).await?;
@@ -67,7 +106,12 @@ async fn one_call(server: &Server, agent: &Client, number: u64, kind: u32) -> Re
         (&result.stdout, result.outcome()) == (&expected, outcome)
     };
     assert!(
-        is_right && result.stderr.lines().take(100).all(|line| line == number.to_string()),
+        is_right
+            && result
+                .stderr
+                .lines()
+                .take(100)
+                .all(|line| line == number.to_string()),
         "{number}: {result:.300?}"
     );
     Ok(())
@@ -82,7 +126,8 @@ async fn nothing_is_mixed_up_or_leaked() {
         let call = async |(number, kind)| {
             while let Err(status) = one_call(&server, &agent, number, kind).await {
                 assert!(
-                    status.code() == Code::ResourceExhausted && !status.message().contains("descriptors"),
+                    status.code() == Code::ResourceExhausted
+                        && !status.message().contains("descriptors"),
                     "{status}"
                 );
                 refused.set(refused.get() + 1);
@@ -92,12 +137,18 @@ async fn nothing_is_mixed_up_or_leaked() {
         futures_util::stream::iter(numbers.map(|number| (number, random.u32(..1000))))
             .for_each_concurrent(CALLERS, call)
             .await;
-        until("all have ended", async || server.admin().activity().await.running.is_empty()).await;
+        until("all have ended", async || {
+            server.admin().activity().await.running.is_empty()
+        })
+        .await;
         status_field(server.pid, "RssAnon").unwrap() >> 10
     };
-    let worker_descriptors = |worker| std::fs::read_dir(format!("/proc/{worker}/fd")).map_or(0, Iterator::count);
-    let (idle_descriptors, descriptors_of_a_new_worker) =
-        (server.descriptors(), worker_descriptors(server.workers()[0]));
+    let worker_descriptors =
+        |worker| std::fs::read_dir(format!("/proc/{worker}/fd")).map_or(0, Iterator::count);
+    let (idle_descriptors, descriptors_of_a_new_worker) = (
+        server.descriptors(),
+        worker_descriptors(server.workers()[0]),
+    );
     let (memory_midway, memory_at_end) = (load(0..calls / 2).await, load(calls / 2..calls).await);
     println!(
         "{calls} calls, {} refused and retried; heap {memory_midway} MiB midway, {memory_at_end} MiB at the end",
@@ -106,9 +157,21 @@ async fn nothing_is_mixed_up_or_leaked() {
 
     assert!(refused.get() > 0 && memory_at_end < memory_midway + 24);
     assert_eq!(server.commands(), [0; 0]);
-    assert!(server.workers().into_iter().all(|worker| worker_descriptors(worker) <= descriptors_of_a_new_worker + 2));
+    assert!(
+        server
+            .workers()
+            .into_iter()
+            .all(|worker| worker_descriptors(worker) <= descriptors_of_a_new_worker + 2)
+    );
     // An ended job keeps its output, a worker its socket, and this test its connection.
-    let jobs = agent.jobs().list_jobs(pb::ListJobsRequest {}).await.unwrap().into_inner().jobs.len();
+    let jobs = agent
+        .jobs()
+        .list_jobs(pb::ListJobsRequest {})
+        .await
+        .unwrap()
+        .into_inner()
+        .jobs
+        .len();
     until("descriptors are closed", async || {
         server.descriptors() <= idle_descriptors + jobs + server.workers().len() + 8
     })

@@ -6,8 +6,8 @@ use crate::{
     api::proto::{self as pb, execute_request::Input},
     config::Seconds,
     engine::{
-        Approval, Completed, Error, Execution, Format, Job, MAX_LISTED_BYTES, Output, Reading, Recent, Request,
-        TighterLimits, invalid,
+        Approval, Completed, Error, Execution, Format, Job, MAX_LISTED_BYTES, Output, Reading,
+        Recent, Request, TighterLimits, invalid,
     },
     output::{shorten, to_text},
     policy::{Invocation, Permit},
@@ -21,14 +21,20 @@ pub fn given<T: Default + PartialEq>(value: T) -> Option<T> {
 
 pub fn seconds(field: &str, value: f64) -> Result<Option<Duration>, Error> {
     given(value)
-        .map(|value| Seconds::try_from(value).map(|it| it.0).map_err(|cause| invalid(format!("{field}: {cause}."))))
+        .map(|value| {
+            Seconds::try_from(value)
+                .map(|it| it.0)
+                .map_err(|cause| invalid(format!("{field}: {cause}.")))
+        })
         .transpose()
 }
 
 pub fn terminal_size(rows: u32, columns: u32) -> Result<TerminalSize, Error> {
     match (u16::try_from(rows), u16::try_from(columns)) {
         (Ok(rows @ 1..), Ok(columns @ 1..)) => Ok(TerminalSize { rows, columns }),
-        _ => Err(invalid(format!("A terminal of {rows} rows and {columns} columns: each must be from 1 to 65535."))),
+        _ => Err(invalid(format!(
+            "A terminal of {rows} rows and {columns} columns: each must be from 1 to 65535."
+        ))),
     }
 }
 
@@ -126,13 +132,15 @@ impl From<&Completed> for pb::ExecuteResponse {
             Output::Dropped => response.output_dropped = true,
             Output::Bytes([stdout, stderr]) => {
                 response.truncated = stdout.truncated || stderr.truncated;
-                (response.stdout_bytes, response.stderr_bytes) = (stdout.content.clone(), stderr.content.clone());
+                (response.stdout_bytes, response.stderr_bytes) =
+                    (stdout.content.clone(), stderr.content.clone());
             }
             Output::Text([stdout, stderr]) => {
                 response.truncated = stdout.truncated || stderr.truncated;
                 response.invalid_utf8 = stdout.invalid_utf8 || stderr.invalid_utf8;
                 if completed.format == Format::Text {
-                    (response.stdout, response.stderr) = (stdout.content.clone(), stderr.content.clone());
+                    (response.stdout, response.stderr) =
+                        (stdout.content.clone(), stderr.content.clone());
                 }
             }
         }
@@ -151,10 +159,13 @@ pub fn reading(reading: Reading, format: Format) -> pb::ReadJobResponse {
         ..Default::default()
     };
     match format {
-        Format::Bytes => [response.stdout_bytes, response.stderr_bytes] = reading.streams.map(Into::into),
+        Format::Bytes => {
+            [response.stdout_bytes, response.stderr_bytes] = reading.streams.map(Into::into)
+        }
         Format::Text | Format::Report => {
             let [stdout, stderr] = reading.streams.map(|bytes| to_text(&bytes));
-            (response.stdout, response.stderr, response.invalid_utf8) = (stdout.0, stderr.0, stdout.1 || stderr.1);
+            (response.stdout, response.stderr, response.invalid_utf8) =
+                (stdout.0, stderr.0, stdout.1 || stderr.1);
         }
     }
     response
@@ -168,7 +179,12 @@ pub fn verdict(judged: Result<Permit, Error>) -> Result<pb::CheckResponse, Error
             needs_confirmation: permit.needs_confirmation,
             ..Default::default()
         }),
-        Err(Error { reason, message, entry, span }) if reason.is_verdict() => {
+        Err(Error {
+            reason,
+            message,
+            entry,
+            span,
+        }) if reason.is_verdict() => {
             let span = span.unwrap_or_default();
             Ok(pb::CheckResponse {
                 allowed: Some(false),
@@ -219,7 +235,10 @@ impl From<&Approval> for pb::Approval {
             env: approval.env.clone(),
             stdin: to_text(&approval.stdin).0,
             whitelist_entries: approval.whitelist_entries.clone(),
-            expires_in_seconds: approval.expires.duration_since(tokio::time::Instant::now()).as_secs_f64(),
+            expires_in_seconds: approval
+                .expires
+                .duration_since(tokio::time::Instant::now())
+                .as_secs_f64(),
         }
     }
 }

@@ -37,13 +37,28 @@ enum Phase {
 }
 
 /// A refusal that comes at once is the call's own status, which is what lets a proxy retry it.
-pub async fn of(ticket: Ticket, feed: FeedReader, format: Format) -> Result<Replies<pb::ExecuteStreamResponse>, Error> {
+pub async fn of(
+    ticket: Ticket,
+    feed: FeedReader,
+    format: Format,
+) -> Result<Replies<pb::ExecuteStreamResponse>, Error> {
     let (ready, unfinished) = Default::default();
-    let mut events = Events { ticket, feed, format, phase: Phase::Waiting, ready, unfinished, invalid_utf8: false };
+    let mut events = Events {
+        ticket,
+        feed,
+        format,
+        phase: Phase::Waiting,
+        ready,
+        unfinished,
+        invalid_utf8: false,
+    };
     events.fill().await?;
     let stream = futures_util::stream::try_unfold(events, async |mut events| {
         events.fill().await?;
-        Ok(events.ready.pop_front().map(|event| (pb::ExecuteStreamResponse { event: Some(event) }, events)))
+        Ok(events
+            .ready
+            .pop_front()
+            .map(|event| (pb::ExecuteStreamResponse { event: Some(event) }, events)))
     });
     Ok(stream.boxed())
 }
@@ -65,13 +80,17 @@ impl Events {
         match self.phase {
             Phase::Waiting => {
                 self.ticket.started().await?;
-                self.ready.push_back(Event::Started(pb::Started { execution_id: self.ticket.id.clone() }));
+                self.ready.push_back(Event::Started(pb::Started {
+                    execution_id: self.ticket.id.clone(),
+                }));
                 self.phase = Phase::Running;
             }
             Phase::Running => match poll_fn(|context| self.feed.poll_next(context)).await {
                 Some((stream, bytes)) => self.output(stream, bytes, false),
                 None if self.feed.was_cut() => {
-                    return Err(Reason::StillRunning.because("A repeat of this request_id has taken over."));
+                    return Err(
+                        Reason::StillRunning.because("A repeat of this request_id has taken over.")
+                    );
                 }
                 None => self.phase = Phase::Ending,
             },
@@ -83,15 +102,33 @@ impl Events {
 
     async fn end(&mut self) -> Result<(), Error> {
         let completed = self.ticket.answer().await?;
-        let stored = if self.ticket.is_repeat { completed.output.contents() } else { Default::default() };
+        let stored = if self.ticket.is_repeat {
+            completed.output.contents()
+        } else {
+            Default::default()
+        };
         for (stream, bytes) in [Stream::Stdout, Stream::Stderr].into_iter().zip(stored) {
-            bytes.chunks(REPLAY_CHUNK).for_each(|chunk| self.output(stream, chunk.into(), false));
+            bytes
+                .chunks(REPLAY_CHUNK)
+                .for_each(|chunk| self.output(stream, chunk.into(), false));
             self.output(stream, BytesMut::new(), true);
         }
         let mut result = convert::summary(&completed);
         if self.ticket.is_repeat || self.format == Format::Report {
-            let pb::ExecuteResponse { truncated, invalid_utf8, output_dropped, report, .. } = (&*completed).into();
-            result = pb::ExecuteResponse { truncated, invalid_utf8, output_dropped, report, ..result };
+            let pb::ExecuteResponse {
+                truncated,
+                invalid_utf8,
+                output_dropped,
+                report,
+                ..
+            } = (&*completed).into();
+            result = pb::ExecuteResponse {
+                truncated,
+                invalid_utf8,
+                output_dropped,
+                report,
+                ..result
+            };
         }
         result.invalid_utf8 |= self.invalid_utf8;
         self.ready.push_back(Event::Result(result));
@@ -105,7 +142,9 @@ impl Events {
             Stream::Stderr => (Event::Stderr, Event::StderrBytes),
         };
         if self.format == Format::Bytes {
-            return self.ready.extend((!bytes.is_empty()).then(|| as_bytes(bytes.freeze())));
+            return self
+                .ready
+                .extend((!bytes.is_empty()).then(|| as_bytes(bytes.freeze())));
         }
         let unfinished = &mut self.unfinished[stream as usize];
         if !unfinished.is_empty() {

@@ -45,12 +45,17 @@ pub fn file(path: &str) -> Option<Response> {
     let &(_, content_type, content) = FILES.iter().find(|(known, ..)| *known == path)?;
     let mut response = respond(StatusCode::OK, content_type, content);
     for (name, value) in [
-        (header::CONTENT_SECURITY_POLICY.as_str(), CONTENT_SECURITY_POLICY),
+        (
+            header::CONTENT_SECURITY_POLICY.as_str(),
+            CONTENT_SECURITY_POLICY,
+        ),
         (header::REFERRER_POLICY.as_str(), "no-referrer"),
         ("cross-origin-opener-policy", "same-origin"),
         ("cross-origin-resource-policy", "same-origin"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     Some(response)
 }
@@ -60,11 +65,16 @@ pub fn sign_in(authenticator: &Authenticator, request: &Parts) -> Response {
     let session = auth::refuse_foreign_origin(request).and_then(|()| {
         let session = auth::bearer(&request.headers).and_then(|code| authenticator.redeem(code));
         session.ok_or_else(|| {
-            Reason::Unauthenticated.because("The sign-in code is used or expired. Run `terminald ui` again.")
+            Reason::Unauthenticated
+                .because("The sign-in code is used or expired. Run `terminald ui` again.")
         })
     });
     match session {
-        Ok(session) => respond(StatusCode::OK, "application/json", serde_json::json!({"session": session}).to_string()),
+        Ok(session) => respond(
+            StatusCode::OK,
+            "application/json",
+            serde_json::json!({"session": session}).to_string(),
+        ),
         Err(error) => json::error(&error.into()),
     }
 }

@@ -29,13 +29,20 @@ fn schema<Arguments: JsonSchema>() -> Map<String, Value> {
     let mut schema = std::mem::take(schemars::schema_for!(Arguments).ensure_object());
     schema.retain(|key, _| !matches!(key.as_str(), "$schema" | "title"));
     // Some model APIs insist on it.
-    schema.entry("properties").or_insert_with(|| Map::new().into());
+    schema
+        .entry("properties")
+        .or_insert_with(|| Map::new().into());
     schema
 }
 
 fn tool<Arguments: JsonSchema>(description: impl Into<String>) -> Tool {
     let name = Arguments::schema_name().into_owned();
-    Tool { name, description: description.into(), schema: schema::<Arguments>(), argv: Vec::new() }
+    Tool {
+        name,
+        description: description.into(),
+        schema: schema::<Arguments>(),
+        argv: Vec::new(),
+    }
 }
 
 pub fn list(config: &Config) -> Vec<Tool> {
@@ -50,7 +57,9 @@ pub fn list(config: &Config) -> Vec<Tool> {
         tool::<arguments::StartJob>(
             "Start a long-running or interactive shell command, and return its job id at once.",
         ),
-        tool::<arguments::ReadJob>("Return a job's output since a cursor, and its exit code once it has ended."),
+        tool::<arguments::ReadJob>(
+            "Return a job's output since a cursor, and its exit code once it has ended.",
+        ),
         tool::<arguments::WriteJob>("Type text into a job's standard input or terminal."),
         tool::<arguments::SignalJob>("Send a signal to a job."),
         tool::<arguments::StopJob>("Stop a job and all of its processes."),
@@ -59,24 +68,51 @@ pub fn list(config: &Config) -> Vec<Tool> {
     let mut taken: HashSet<_> = tools.iter().map(|tool| tool.name.clone()).collect();
     let listed = schema::<arguments::Listed>();
     let home = config.environment.get("HOME").map_or("~", String::as_str);
-    for AllowedCommand { command, description } in config.allowlist.iter().flatten() {
-        let Some(argv) = config.rules.listed_words(command, home).ok().filter(|words| !words.is_empty()) else {
+    for AllowedCommand {
+        command,
+        description,
+    } in config.allowlist.iter().flatten()
+    {
+        let Some(argv) = config
+            .rules
+            .listed_words(command, home)
+            .ok()
+            .filter(|words| !words.is_empty())
+        else {
             continue;
         };
         let stem = name_for(command);
         let numbered = (taken.len()..).map(|number| format!("{stem}_{number}"));
-        let name =
-            std::iter::once(stem.clone()).chain(numbered).find(|name| taken.insert(name.clone())).unwrap_or_default();
-        let description = description.clone().unwrap_or_else(|| format!("Run `{command}` with the given arguments."));
-        tools.push(Tool { name, description, schema: listed.clone(), argv });
+        let name = std::iter::once(stem.clone())
+            .chain(numbered)
+            .find(|name| taken.insert(name.clone()))
+            .unwrap_or_default();
+        let description = description
+            .clone()
+            .unwrap_or_else(|| format!("Run `{command}` with the given arguments."));
+        tools.push(Tool {
+            name,
+            description,
+            schema: listed.clone(),
+            argv,
+        });
     }
     tools
 }
 
 /// Letters, digits, `_` and `-` only.
 fn name_for(command: &str) -> String {
-    let words = command.split(|it: char| !it.is_ascii_alphanumeric() && it != '-').map(|word| word.trim_matches('-'));
-    let mut name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+    let words = command
+        .split(|it: char| !it.is_ascii_alphanumeric() && it != '-')
+        .map(|word| word.trim_matches('-'));
+    let mut name = words
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join("_");
     name.truncate(MAX_NAME_LENGTH);
-    if name.is_empty() { "command".to_owned() } else { name }
+    if name.is_empty() {
+        "command".to_owned()
+    } else {
+        name
+    }
 }

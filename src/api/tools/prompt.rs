@@ -10,8 +10,13 @@ const MAX_ITEM_BYTES: usize = 120;
 
 fn listing(items: impl IntoIterator<Item: AsRef<str>, IntoIter: ExactSizeIterator>) -> String {
     let items = items.into_iter();
-    let more = items.len().checked_sub(MAX_LISTED + 1).map(|excess| format!("and {} more", excess + 1));
-    let shown = items.take(MAX_LISTED).map(|item| format!("`{}`", shorten(item.as_ref().trim(), MAX_ITEM_BYTES)));
+    let more = items
+        .len()
+        .checked_sub(MAX_LISTED + 1)
+        .map(|excess| format!("and {} more", excess + 1));
+    let shown = items
+        .take(MAX_LISTED)
+        .map(|item| format!("`{}`", shorten(item.as_ref().trim(), MAX_ITEM_BYTES)));
     shown.chain(more).collect::<Vec<_>>().join(", ")
 }
 
@@ -29,9 +34,17 @@ pub fn system_prompt(config: &Config) -> String {
     sentences.push(match &config.sandbox {
         Some(plan) => {
             let granted = plan.writable.iter().filter(|path| !plan.own.contains(path));
-            let folders: Vec<_> =
-                config.roots.iter().take(1).chain(granted).map(|path| path.to_string_lossy()).collect();
-            format!("Commands can write only in {} and $TMPDIR, and cannot read credentials.", listing(folders))
+            let folders: Vec<_> = config
+                .roots
+                .iter()
+                .take(1)
+                .chain(granted)
+                .map(|path| path.to_string_lossy())
+                .collect();
+            format!(
+                "Commands can write only in {} and $TMPDIR, and cannot read credentials.",
+                listing(folders)
+            )
         }
         None => "There is no sandbox, so write only in the workspace.".to_owned(),
     });
@@ -41,9 +54,19 @@ pub fn system_prompt(config: &Config) -> String {
         _ => format!("Only these commands are allowed: {}.", listing(allowed)),
     }));
     if !rules.blacklist.is_empty() {
-        sentences.push(format!("The policy refuses commands like {}.", listing(&rules.blacklist)));
+        sentences.push(format!(
+            "The policy refuses commands like {}.",
+            listing(&rules.blacklist)
+        ));
     }
-    sentences.extend(rules.whitelist.as_ref().map(|_| "A command may wait for a person's approval.".to_owned()));
-    sentences.push("If a command is refused, read the reason and do not try to work around it.".to_owned());
+    sentences.extend(
+        rules
+            .whitelist
+            .as_ref()
+            .map(|_| "A command may wait for a person's approval.".to_owned()),
+    );
+    sentences.push(
+        "If a command is refused, read the reason and do not try to work around it.".to_owned(),
+    );
     sentences.join(" ")
 }

@@ -15,7 +15,10 @@ use reading::Cursor;
 pub use reading::{Portion, Reading};
 use tokio::sync::Notify;
 
-use super::{admit::interactive_shell_refusal, error::Error, execution::Execution, request::Format, result::Completed};
+use super::{
+    admit::interactive_shell_refusal, error::Error, execution::Execution, request::Format,
+    result::Completed,
+};
 use crate::{
     output::{Budget, Spool, Stream},
     policy::{Policy, ShellInput},
@@ -50,7 +53,12 @@ impl Job {
     }
 
     /// Waits until there is something to tell, or until `stop_waiting`.
-    pub async fn read(&self, cursor: Cursor, portion: Portion, stop_waiting: impl Future) -> Result<Reading, Error> {
+    pub async fn read(
+        &self,
+        cursor: Cursor,
+        portion: Portion,
+        stop_waiting: impl Future,
+    ) -> Result<Reading, Error> {
         let mut stop_waiting = std::pin::pin!(stop_waiting);
         loop {
             let changed = self.changed.notified();
@@ -74,14 +82,22 @@ impl Job {
     pub(super) fn write(&self, bytes: Bytes, close: bool, policy: &Policy) -> Result<(), Error> {
         let mut input = self.input.lock();
         let Some(JobInput { writer, shell }) = &mut *input else {
-            return if bytes.is_empty() { Ok(()) } else { Err(InputError::Closed.into()) };
+            return if bytes.is_empty() {
+                Ok(())
+            } else {
+                Err(InputError::Closed.into())
+            };
         };
         writer.write(bytes, |text| match shell {
-            Some(_) if policy.is_restrictive() && !text.is_empty() => Err(interactive_shell_refusal()),
+            Some(_) if policy.is_restrictive() && !text.is_empty() => {
+                Err(interactive_shell_refusal())
+            }
             // At the end of its input, a shell runs a last line that has no line break.
             Some((guard, directory)) if close => {
                 let mut trial = guard.clone();
-                Ok(trial.admit(policy, directory, text).and_then(|()| trial.admit_close(policy, directory))?)
+                Ok(trial
+                    .admit(policy, directory, text)
+                    .and_then(|()| trial.admit_close(policy, directory))?)
             }
             Some((guard, directory)) => Ok(guard.admit(policy, directory, text)?),
             None => Ok(()),
@@ -107,16 +123,37 @@ impl Jobs {
     pub fn new(folder: PathBuf, open_files: Option<u64>) -> Self {
         let files = open_files.map_or(u64::MAX, |limit| limit / 4);
         Self {
-            budget: Budget::new(folder, SPOOL_GUARANTEE, SPOOL_PER_STREAM, SPOOL_TOTAL, files),
+            budget: Budget::new(
+                folder,
+                SPOOL_GUARANTEE,
+                SPOOL_PER_STREAM,
+                SPOOL_TOTAL,
+                files,
+            ),
             table: Mutex::default(),
         }
     }
 
-    pub(super) fn add(&self, execution: Arc<Execution>, format: Format, input: Option<JobInput>) -> Arc<Job> {
+    pub(super) fn add(
+        &self,
+        execution: Arc<Execution>,
+        format: Format,
+        input: Option<JobInput>,
+    ) -> Arc<Job> {
         let output = Mutex::new(([(); 2].map(|()| Spool::new(self.budget.clone())), None));
         let (created, changed) = (Instant::now(), Notify::new());
-        let job = Arc::new(Job { execution, format, created, output, changed, input: Mutex::new(input) });
-        self.table.lock().jobs.insert(job.execution.id.clone(), job.clone());
+        let job = Arc::new(Job {
+            execution,
+            format,
+            created,
+            output,
+            changed,
+            input: Mutex::new(input),
+        });
+        self.table
+            .lock()
+            .jobs
+            .insert(job.execution.id.clone(), job.clone());
         job
     }
 
@@ -124,7 +161,8 @@ impl Jobs {
         if self.budget.is_tight() {
             let table = self.table.lock();
             let oldest_first = table.ended.iter().take_while(|_| self.budget.is_tight());
-            oldest_first.for_each(|(_, old)| old.output.lock().0.iter_mut().for_each(Spool::discard));
+            oldest_first
+                .for_each(|(_, old)| old.output.lock().0.iter_mut().for_each(Spool::discard));
         }
         job.output.lock().0[stream as usize].append(bytes);
         job.changed.notify_waiters();
@@ -153,7 +191,9 @@ impl Jobs {
         let Table { jobs, ended } = &mut *self.table.lock();
         let excess = ended.len().saturating_sub(MAX_ENDED);
         let too_old = ended.partition_point(|(at, _)| now.duration_since(*at) >= ENDED_LIFE);
-        ended.drain(..excess.max(too_old)).for_each(|(_, job)| _ = jobs.remove(&job.execution.id));
+        ended
+            .drain(..excess.max(too_old))
+            .for_each(|(_, job)| _ = jobs.remove(&job.execution.id));
     }
 }
 
@@ -170,13 +210,23 @@ mod tests {
         let jobs = Jobs::new(std::env::temp_dir(), None);
         let add = |id: String| {
             let request = Request::new(Invocation::Line("true".to_owned()));
-            jobs.add(Execution::new(id, &request, Caller::local("test"), true).0, Format::Text, None)
+            jobs.add(
+                Execution::new(id, &request, Caller::local("test"), true).0,
+                Format::Text,
+                None,
+            )
         };
         add("running".to_owned());
         (0..=MAX_ENDED).for_each(|number| jobs.end(add(number.to_string()), Arc::default()));
         assert!(jobs.get("0").is_none() && jobs.get("1").is_some());
 
         jobs.expire(Instant::now() + ENDED_LIFE);
-        assert_eq!(jobs.list().iter().map(|job| &job.execution.id).collect::<Vec<_>>(), ["running"]);
+        assert_eq!(
+            jobs.list()
+                .iter()
+                .map(|job| &job.execution.id)
+                .collect::<Vec<_>>(),
+            ["running"]
+        );
     }
 }

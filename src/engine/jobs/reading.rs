@@ -31,13 +31,22 @@ impl FromStr for Cursor {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let pair = || text.split_once('-').and_then(|(out, err)| Some(Self([out.parse().ok()?, err.parse().ok()?])));
-        if matches!(text, "" | "0") { Ok(Self::default()) } else { pair().ok_or_else(bad_cursor) }
+        let pair = || {
+            text.split_once('-')
+                .and_then(|(out, err)| Some(Self([out.parse().ok()?, err.parse().ok()?])))
+        };
+        if matches!(text, "" | "0") {
+            Ok(Self::default())
+        } else {
+            pair().ok_or_else(bad_cursor)
+        }
     }
 }
 
 fn bad_cursor() -> Error {
-    invalid("That is no cursor of this job. Pass the one from the last read, or none to read from the beginning.")
+    invalid(
+        "That is no cursor of this job. Pass the one from the last read, or none to read from the beginning.",
+    )
 }
 
 /// How many bytes of each stream a reader wants.
@@ -68,20 +77,42 @@ impl Reading {
     ) -> Result<Self, Error> {
         let is_text = format != Format::Bytes;
         let (Portion::Next(limit) | Portion::Skim(limit)) = portion;
-        let limit = limit.clamp(MIN_READ, if is_text { MAX_TEXT_READ } else { MAX_BYTES_READ });
-        let mut reading = Self { streams: Default::default(), cursor, dropped_bytes: 0, result: result.cloned() };
-        for ((spool, offset), stream) in spools.iter_mut().zip(&mut reading.cursor.0).zip(&mut reading.streams) {
+        let limit = limit.clamp(
+            MIN_READ,
+            if is_text {
+                MAX_TEXT_READ
+            } else {
+                MAX_BYTES_READ
+            },
+        );
+        let mut reading = Self {
+            streams: Default::default(),
+            cursor,
+            dropped_bytes: 0,
+            result: result.cloned(),
+        };
+        for ((spool, offset), stream) in spools
+            .iter_mut()
+            .zip(&mut reading.cursor.0)
+            .zip(&mut reading.streams)
+        {
             if *offset > spool.end() {
                 return Err(bad_cursor());
             }
             let end = spool.end();
             // Returns where the piece begins, and the piece.
             let mut piece = |asked: u64, limit, follows_a_cut: bool| {
-                let unreadable =
-                    |error| Reason::HostExhausted.because(format!("The job's output cannot be read: {error}."));
+                let unreadable = |error| {
+                    Reason::HostExhausted
+                        .because(format!("The job's output cannot be read: {error}."))
+                };
                 let (from, mut bytes) = spool.read(asked, limit).map_err(unreadable)?;
                 let is_last = result.is_some() && from + bytes.len() as u64 == end;
-                let whole = whole_characters(&bytes, is_text && (follows_a_cut || from > asked), is_text && !is_last);
+                let whole = whole_characters(
+                    &bytes,
+                    is_text && (follows_a_cut || from > asked),
+                    is_text && !is_last,
+                );
                 bytes.truncate(whole.end);
                 bytes.drain(..whole.start);
                 Ok::<_, Error>((from + whole.start as u64, bytes))
@@ -101,13 +132,23 @@ impl Reading {
     }
 
     pub fn report(&self) -> String {
-        let [stdout, stderr] = self.streams.each_ref().map(|bytes| String::from_utf8_lossy(bytes));
+        let [stdout, stderr] = self
+            .streams
+            .each_ref()
+            .map(|bytes| String::from_utf8_lossy(bytes));
         let mut report = match &self.result {
             Some(result) => result.report_with(&stdout, &stderr),
-            None => format!("Status: more may follow\nCursor: {}\n{}", self.cursor, streams_report(&stdout, &stderr)),
+            None => format!(
+                "Status: more may follow\nCursor: {}\n{}",
+                self.cursor,
+                streams_report(&stdout, &stderr)
+            ),
         };
         if self.dropped_bytes > 0 {
-            report += &format!("\nNote: {} bytes before this were too old to keep.", self.dropped_bytes);
+            report += &format!(
+                "\nNote: {} bytes before this were too old to keep.",
+                self.dropped_bytes
+            );
         }
         report
     }

@@ -40,8 +40,16 @@ struct Envelope<'a, T> {
 fn line(event: &str, details: impl Serialize) -> Vec<u8> {
     let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
     let mut line = Vec::with_capacity(512);
-    serde_json::to_writer(&mut line, &Envelope { version: FORMAT_VERSION, time, event, details })
-        .expect("records are objects with text keys");
+    serde_json::to_writer(
+        &mut line,
+        &Envelope {
+            version: FORMAT_VERSION,
+            time,
+            event,
+            details,
+        },
+    )
+    .expect("records are objects with text keys");
     line.push(b'\n');
     line
 }
@@ -50,33 +58,57 @@ impl Audit {
     pub fn open(state: &Path) -> io::Result<Self> {
         let path = state.join("audit.jsonl");
         let file = open(&path).map_err(|error| crate::config::about(&path, error))?;
-        Ok(Self { path, rotation_size: ROTATION_SIZE, log: Mutex::new(Log { file: Some(file), lost_records: 0 }) })
+        Ok(Self {
+            path,
+            rotation_size: ROTATION_SIZE,
+            log: Mutex::new(Log {
+                file: Some(file),
+                lost_records: 0,
+            }),
+        })
     }
 
     /// Returns whether the record reached the file.
     pub fn record(&self, event: &str, details: impl Serialize) -> bool {
         let record = line(event, details);
         let mut log = self.log.lock();
-        let Err(error) = self.append(&mut log, &record) else { return true };
+        let Err(error) = self.append(&mut log, &record) else {
+            return true;
+        };
         log.lost_records += 1;
         tracing::error!(%error, record = %String::from_utf8_lossy(record.trim_ascii_end()), "cannot write the audit log");
         false
     }
 
     pub fn sync(&self) {
-        _ = self.log.lock().file.as_ref().map(|(file, _)| file.sync_data());
+        _ = self
+            .log
+            .lock()
+            .file
+            .as_ref()
+            .map(|(file, _)| file.sync_data());
     }
 
     /// After a failure the file stays closed, so that the next record opens it and mends a torn line.
     fn append(&self, log: &mut Log, record: &[u8]) -> io::Result<()> {
         // The file may have been deleted or rotated by someone else.
-        let usable = fs::metadata(&self.path).ok().filter(|it| it.len() < self.rotation_size).map(|it| identity(&it));
-        let (mut file, opened) = match log.file.take().filter(|(_, opened)| Some(*opened) == usable) {
+        let usable = fs::metadata(&self.path)
+            .ok()
+            .filter(|it| it.len() < self.rotation_size)
+            .map(|it| identity(&it));
+        let (mut file, opened) = match log
+            .file
+            .take()
+            .filter(|(_, opened)| Some(*opened) == usable)
+        {
             Some(open) => open,
             None => self.rotate_if_full().and_then(|()| open(&self.path))?,
         };
         if log.lost_records > 0 {
-            file.write_all(&line("gap", serde_json::json!({"lostRecords": log.lost_records})))?;
+            file.write_all(&line(
+                "gap",
+                serde_json::json!({"lostRecords": log.lost_records}),
+            ))?;
             log.lost_records = 0;
         }
         file.write_all(record)?;
@@ -90,7 +122,9 @@ impl Audit {
             return Ok(());
         }
         let numbered = |number: u32| self.path.with_added_extension(number.to_string());
-        (1..ROTATED_FILES).rev().for_each(|number| _ = fs::rename(numbered(number), numbered(number + 1)));
+        (1..ROTATED_FILES)
+            .rev()
+            .for_each(|number| _ = fs::rename(numbered(number), numbered(number + 1)));
         fs::rename(&self.path, numbered(1))
     }
 }
@@ -127,15 +161,25 @@ mod tests {
     use super::*;
 
     fn events(path: PathBuf) -> Vec<Value> {
-        fs::read_to_string(path).unwrap().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        fs::read_to_string(path)
+            .unwrap()
+            .lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect()
     }
 
     #[test]
     fn rotation_keeps_the_newest_files_in_order() {
         let state = tempfile::tempdir().unwrap();
-        let audit = Audit { rotation_size: 1, ..Audit::open(state.path()).unwrap() };
+        let audit = Audit {
+            rotation_size: 1,
+            ..Audit::open(state.path()).unwrap()
+        };
         (0..20).for_each(|number| assert!(audit.record("test", json!({"number": number}))));
-        assert_eq!(fs::read_dir(&state).unwrap().count() as u32, ROTATED_FILES + 1);
+        assert_eq!(
+            fs::read_dir(&state).unwrap().count() as u32,
+            ROTATED_FILES + 1
+        );
         assert_eq!(events(state.path().join("audit.jsonl"))[0]["number"], 19);
         assert_eq!(events(state.path().join("audit.jsonl.7"))[0]["number"], 12);
     }

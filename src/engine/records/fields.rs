@@ -20,7 +20,11 @@ pub struct Who<'a> {
 }
 
 pub fn who(caller: &Caller) -> Who<'_> {
-    Who { caller: &caller.name, peer: &caller.peer, interface: caller.interface }
+    Who {
+        caller: &caller.name,
+        peer: &caller.peer,
+        interface: caller.interface,
+    }
 }
 
 /// A request, without the values of its variables or its input.
@@ -71,7 +75,11 @@ pub fn what<'a>(
         who: who(&execution.caller),
         command: &execution.command,
         command_sha256: (text != execution.command).then(digest),
-        directory: request.working_directory.as_ref().map(bounded).unwrap_or_default(),
+        directory: request
+            .working_directory
+            .as_ref()
+            .map(bounded)
+            .unwrap_or_default(),
         variables: variables.map(bounded).take_while(has_room).collect(),
         stdin_bytes: request.stdin.as_ref().map(|stdin| stdin.len()),
         request_id: request.request_id.as_ref().map(bounded),

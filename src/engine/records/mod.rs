@@ -55,9 +55,16 @@ pub struct Records {
 
 impl Records {
     pub fn open(state: &Path, tracer: Option<SdkTracer>) -> io::Result<Self> {
-        let records =
-            Self { audit: Audit::open(state)?, metrics: Metrics::default(), tracer, recent: Mutex::default() };
-        records.write("server_start", json!({"pid": std::process::id(), "serverVersion": crate::VERSION}));
+        let records = Self {
+            audit: Audit::open(state)?,
+            metrics: Metrics::default(),
+            tracer,
+            recent: Mutex::default(),
+        };
+        records.write(
+            "server_start",
+            json!({"pid": std::process::id(), "serverVersion": crate::VERSION}),
+        );
         Ok(records)
     }
 
@@ -77,18 +84,53 @@ impl Records {
         Span::begin(self.tracer.as_ref(), execution)
     }
 
-    pub fn starting(&self, execution: &Execution, request: &Request, admitted: &Admitted, waited: Duration) {
+    pub fn starting(
+        &self,
+        execution: &Execution,
+        request: &Request,
+        admitted: &Admitted,
+        waited: Duration,
+    ) {
         let directory = admitted.directory.as_str().into();
-        self.write("start", What { directory, ..what(execution, request, admitted.caller_variables.iter()) });
+        self.write(
+            "start",
+            What {
+                directory,
+                ..what(execution, request, admitted.caller_variables.iter())
+            },
+        );
         self.metrics.queue_wait.observe(waited.as_secs_f64());
     }
 
-    pub fn ended(&self, execution: &Execution, exit: &Exit, [stdout_bytes, stderr_bytes]: [u64; 2]) {
-        let (id, outcome, duration_ms) = (&execution.id, exit.outcome.name(), milliseconds(exit.duration));
-        let Exit { code: exit_code, signal, stopped_processes, .. } = *exit;
+    pub fn ended(
+        &self,
+        execution: &Execution,
+        exit: &Exit,
+        [stdout_bytes, stderr_bytes]: [u64; 2],
+    ) {
+        let (id, outcome, duration_ms) = (
+            &execution.id,
+            exit.outcome.name(),
+            milliseconds(exit.duration),
+        );
+        let Exit {
+            code: exit_code,
+            signal,
+            stopped_processes,
+            ..
+        } = *exit;
         self.write(
             "end",
-            Ending { id, outcome, exit_code, signal, duration_ms, stdout_bytes, stderr_bytes, stopped_processes },
+            Ending {
+                id,
+                outcome,
+                exit_code,
+                signal,
+                duration_ms,
+                stdout_bytes,
+                stderr_bytes,
+                stopped_processes,
+            },
         );
         self.metrics.commands.with_label_values(&[outcome]).inc();
         self.metrics.run_time.observe(exit.duration.as_secs_f64());
@@ -100,7 +142,14 @@ impl Records {
     pub fn refused(&self, execution: &Execution, request: &Request, error: &Error) {
         let (reason, entry) = (Some(error.reason.name()), error.entry.as_deref());
         tracing::info!(id = execution.id, reason, entry, "command refused");
-        self.write("refusal", What { reason, entry, ..what(execution, request, request.env.keys()) });
+        self.write(
+            "refusal",
+            What {
+                reason,
+                entry,
+                ..what(execution, request, request.env.keys())
+            },
+        );
         self.count_refusal(error);
         self.remember(execution, Err(error.message.clone()));
     }
@@ -114,12 +163,19 @@ impl Records {
 
     /// All that a caller with no token can cause, so that nobody can flush the audit log without one.
     pub fn count_refusal(&self, error: &Error) {
-        self.metrics.refusals.with_label_values(&[error.reason.name()]).inc();
+        self.metrics
+            .refusals
+            .with_label_values(&[error.reason.name()])
+            .inc();
     }
 
     /// Something that a caller did to a running command. Input may be a password, so only its length is kept.
     pub fn acted(&self, caller: &Caller, id: &str, action: &str, input_bytes: Option<usize>) {
-        self.write_by(caller, "control", json!({"id": id, "action": action, "stdinBytes": input_bytes}));
+        self.write_by(
+            caller,
+            "control",
+            json!({"id": id, "action": action, "stdinBytes": input_bytes}),
+        );
     }
 
     pub fn decided(&self, caller: &Caller, approval: &Approval, decision: &Decision) {
@@ -140,14 +196,23 @@ impl Records {
     pub fn policy_changed(&self, caller: Option<&Caller>, before: &Config, after: &Config) {
         fn only_in<'a>(list: &'a [String], other: &[String]) -> Vec<Cow<'a, str>> {
             let other: HashSet<_> = other.iter().collect();
-            let entries = list.iter().filter(|entry| !other.contains(entry)).take(MAX_AUDITED_ENTRIES);
-            entries.map(|entry| shorten(entry, MAX_LISTED_BYTES)).collect()
+            let entries = list
+                .iter()
+                .filter(|entry| !other.contains(entry))
+                .take(MAX_AUDITED_ENTRIES);
+            entries
+                .map(|entry| shorten(entry, MAX_LISTED_BYTES))
+                .collect()
         }
         let change = |list: fn(&Config) -> Option<&[String]>| {
             let (old, new) = (list(before), list(after));
             let (old_entries, new_entries) = (old.unwrap_or_default(), new.unwrap_or_default());
-            let (added, removed) = (only_in(new_entries, old_entries), only_in(old_entries, new_entries));
-            (old != new).then(|| json!({"enabled": new.is_some(), "added": added, "removed": removed}))
+            let (added, removed) = (
+                only_in(new_entries, old_entries),
+                only_in(old_entries, new_entries),
+            );
+            (old != new)
+                .then(|| json!({"enabled": new.is_some(), "added": added, "removed": removed}))
         };
         let details = json!({
             "etag": after.blacklist_etag,
@@ -156,7 +221,11 @@ impl Records {
             "allowlist": change(|config| config.rules.allowlist.as_deref()),
             "whitelist": change(|config| config.rules.whitelist.as_deref()),
         });
-        let file = Caller { name: "file".into(), peer: "".into(), ..Caller::local("file") };
+        let file = Caller {
+            name: "file".into(),
+            peer: "".into(),
+            ..Caller::local("file")
+        };
         self.write_by(caller.unwrap_or(&file), "policy_change", details);
     }
 
@@ -187,7 +256,13 @@ impl Records {
         if let Some(fields) = details.as_object_mut() {
             fields.retain(|_, value| !value.is_null())
         }
-        self.write(event, By { who: who(caller), details });
+        self.write(
+            event,
+            By {
+                who: who(caller),
+                details,
+            },
+        );
     }
 
     fn remember(&self, execution: &Execution, ending: Result<Exit, String>) {
@@ -195,7 +270,14 @@ impl Records {
         let (id, caller) = (execution.id.clone(), execution.caller.name.clone());
         let mut recent = self.recent.lock();
         recent.truncate(MAX_RECENT - 1);
-        recent.push_front(Recent { id, command, caller, is_job: execution.is_job(), at: Instant::now(), ending });
+        recent.push_front(Recent {
+            id,
+            command,
+            caller,
+            is_job: execution.is_job(),
+            at: Instant::now(),
+            ending,
+        });
     }
 
     /// Newest first.

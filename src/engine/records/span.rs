@@ -25,22 +25,34 @@ impl Span {
         }
         let headers: HashMap<_, _> = caller.trace.iter().cloned().collect();
         let parent = TraceContextPropagator::new().extract_with_context(&Context::new(), &headers);
-        let Some(tracer) = tracer else { return Self(Some(parent)) };
+        let Some(tracer) = tracer else {
+            return Self(Some(parent));
+        };
         // The command's text may hold secrets, so only the audit log has it, under the same id.
         let attributes = [
             KeyValue::new("terminald.execution_id", execution.id.clone()),
             KeyValue::new("terminald.caller", caller.name.clone()),
             KeyValue::new("terminald.interface", caller.interface),
         ];
-        let span = tracer.span_builder("terminald.execute").with_kind(SpanKind::Server).with_attributes(attributes);
-        Self(Some(parent.with_span(span.start_with_context(tracer, &parent))))
+        let span = tracer
+            .span_builder("terminald.execute")
+            .with_kind(SpanKind::Server)
+            .with_attributes(attributes);
+        Self(Some(
+            parent.with_span(span.start_with_context(tracer, &parent)),
+        ))
     }
 
     /// `TRACEPARENT`, and `TRACESTATE` if there is one.
     pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
         let mut headers = HashMap::<String, String>::new();
-        self.0.as_ref().inspect(|context| TraceContextPropagator::new().inject_context(context, &mut headers));
-        headers.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.to_uppercase(), value))
+        self.0
+            .as_ref()
+            .inspect(|context| TraceContextPropagator::new().inject_context(context, &mut headers));
+        headers
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(name, value)| (name.to_uppercase(), value))
     }
 
     pub fn end(self, ran: Result<Exit, Error>) {
@@ -49,7 +61,10 @@ impl Span {
         match ran {
             Ok(exit) => {
                 span.set_attribute(KeyValue::new("terminald.outcome", exit.outcome.name()));
-                span.set_attributes(exit.code.map(|code| KeyValue::new("process.exit.code", i64::from(code))));
+                span.set_attributes(
+                    exit.code
+                        .map(|code| KeyValue::new("process.exit.code", i64::from(code))),
+                );
                 if exit.outcome != Outcome::Exited {
                     span.set_status(Status::error(exit.outcome.name()));
                 }

@@ -76,13 +76,21 @@ pub(super) enum Reading {
 
 impl Reading {
     fn describe(&self) -> String {
-        let all =
-            |patterns: &[Pattern], joiner| patterns.iter().map(Pattern::describe).collect::<Vec<_>>().join(joiner);
+        let all = |patterns: &[Pattern], joiner| {
+            patterns
+                .iter()
+                .map(Pattern::describe)
+                .collect::<Vec<_>>()
+                .join(joiner)
+        };
         match self {
             Self::Commands(patterns) => all(patterns, ", followed by "),
             Self::Pipeline(patterns) => match patterns.split_last() {
                 Some((last, earlier)) if last.is_any_shell() => {
-                    format!("output of {} reaching any shell", all(earlier, " reaching "))
+                    format!(
+                        "output of {} reaching any shell",
+                        all(earlier, " reaching ")
+                    )
                 }
                 _ => format!("output of {}", all(patterns, " reaching ")),
             },
@@ -98,7 +106,10 @@ impl Reading {
 
 /// Says in one sentence how an entry is read.
 pub(in crate::policy) fn describe(entry: &str, dialect: Dialect) -> Result<String, EntryError> {
-    let readings: Vec<String> = read(entry, dialect)?.iter().map(Reading::describe).collect();
+    let readings: Vec<String> = read(entry, dialect)?
+        .iter()
+        .map(Reading::describe)
+        .collect();
     Ok(if readings.is_empty() {
         "Blank, so it matches nothing.".to_owned()
     } else {
@@ -107,12 +118,21 @@ pub(in crate::policy) fn describe(entry: &str, dialect: Dialect) -> Result<Strin
 }
 
 /// An accented letter can be one character or two, and the entry's author cannot see which.
-pub(super) fn read_each_encoding(entry: &str, dialect: Dialect) -> Result<Vec<Reading>, EntryError> {
+pub(super) fn read_each_encoding(
+    entry: &str,
+    dialect: Dialect,
+) -> Result<Vec<Reading>, EntryError> {
     let mut readings = read(entry, dialect)?;
     // In a regular expression, taking a letter apart would change what `[é]` means.
     if !entry.is_ascii() && !matches!(readings[..], [Reading::Regex(_)]) {
         let others: [String; 2] = [entry.nfc().collect(), entry.nfd().collect()];
-        readings.extend(others.iter().filter(|it| *it != entry).flat_map(|it| read(it, dialect)).flatten());
+        readings.extend(
+            others
+                .iter()
+                .filter(|it| *it != entry)
+                .flat_map(|it| read(it, dialect))
+                .flatten(),
+        );
     }
     Ok(readings)
 }
@@ -120,15 +140,28 @@ pub(super) fn read_each_encoding(entry: &str, dialect: Dialect) -> Result<Vec<Re
 /// Every reading of an entry. Only a blank one has none.
 fn read(entry: &str, dialect: Dialect) -> Result<Vec<Reading>, EntryError> {
     let owned = || entry.to_owned();
-    let (prefix, rest) =
-        entry.trim_start().split_once(':').map_or((String::new(), ""), |(it, rest)| (it.to_ascii_lowercase(), rest));
+    let (prefix, rest) = entry
+        .trim_start()
+        .split_once(':')
+        .map_or((String::new(), ""), |(it, rest)| {
+            (it.to_ascii_lowercase(), rest)
+        });
     let reading = match prefix.as_str() {
-        "cmd" | "text" | "re" if rest.trim().is_empty() => return Err(EntryError::Empty { entry: owned() }),
-        "cmd" => command(rest.trim(), dialect).ok_or_else(|| EntryError::NotACommand { entry: owned() })?,
+        "cmd" | "text" | "re" if rest.trim().is_empty() => {
+            return Err(EntryError::Empty { entry: owned() });
+        }
+        "cmd" => command(rest.trim(), dialect)
+            .ok_or_else(|| EntryError::NotACommand { entry: owned() })?,
         "text" => Reading::Substring(lower_case(rest).into_owned()),
         "re" => {
-            let regex = RegexBuilder::new(rest).case_insensitive(true).size_limit(MAX_REGEX_BYTES).build();
-            Reading::Regex(regex.map_err(|source| EntryError::Regex { entry: owned(), source })?)
+            let regex = RegexBuilder::new(rest)
+                .case_insensitive(true)
+                .size_limit(MAX_REGEX_BYTES)
+                .build();
+            Reading::Regex(regex.map_err(|source| EntryError::Regex {
+                entry: owned(),
+                source,
+            })?)
         }
         _ => return Ok(plain(entry.replace(INVISIBLE, "").trim(), dialect)),
     };
@@ -144,12 +177,18 @@ fn plain(entry: &str, dialect: Dialect) -> Vec<Reading> {
         Some(reading) => match &reading {
             Reading::Commands(patterns) | Reading::Pipeline(patterns)
                 if patterns.first().is_some_and(|it| {
-                    !it.program.is_empty() && !programs::is_well_known(it.stem().unwrap_or(&it.program))
+                    !it.program.is_empty()
+                        && !programs::is_well_known(it.stem().unwrap_or(&it.program))
                 }) =>
             {
                 // A quoted entry is handed to a program without its quotes.
-                let unquoted = ['"', '\''].into_iter().find_map(|quote| words.strip_prefix(quote)?.strip_suffix(quote));
-                let phrase = unquoted.filter(|inner| !inner.trim().is_empty()).unwrap_or(&words).to_owned();
+                let unquoted = ['"', '\'']
+                    .into_iter()
+                    .find_map(|quote| words.strip_prefix(quote)?.strip_suffix(quote));
+                let phrase = unquoted
+                    .filter(|inner| !inner.trim().is_empty())
+                    .unwrap_or(&words)
+                    .to_owned();
                 vec![reading, Reading::Phrase(phrase)]
             }
             _ => vec![reading],
@@ -162,18 +201,27 @@ fn plain(entry: &str, dialect: Dialect) -> Vec<Reading> {
 /// Whether an entry that is no plain command is made of things that the shell consumes before any program sees them.
 fn is_shell_syntax(entry: &str) -> bool {
     let first = lower_case(entry.split_whitespace().next().unwrap_or(entry));
-    let has_expansion = entry.replace("${HOME}", "").replace("$HOME", "").contains(['$', '`']);
+    let has_expansion = entry
+        .replace("${HOME}", "")
+        .replace("$HOME", "")
+        .contains(['$', '`']);
     has_expansion
-        || entry.starts_with(['&', '|', ';', '<', '>', '(', ')', '{', '}', '#', '!', '\\', '\'', '"'])
+        || entry.starts_with([
+            '&', '|', ';', '<', '>', '(', ')', '{', '}', '#', '!', '\\', '\'', '"',
+        ])
         || entry.starts_with(|first: char| first.is_ascii_digit()) && entry.contains(['<', '>'])
         || programs::is_well_known(&first)
-        || programs::lists("while until for if case function time coproc do then [[", &first)
+        || programs::lists(
+            "while until for if case function time coproc do then [[",
+            &first,
+        )
 }
 
 fn is_fork_bomb(entry: &str) -> bool {
     let compact: String = entry.split_whitespace().collect();
     compact.split_once("(){").is_some_and(|(name, body)| {
-        !name.is_empty() && ((name == ":" && body.is_empty()) || body.starts_with(&format!("{name}|{name}")))
+        !name.is_empty()
+            && ((name == ":" && body.is_empty()) || body.starts_with(&format!("{name}|{name}")))
     }) || compact == ":()"
 }
 
@@ -182,19 +230,30 @@ fn command(entry: &str, dialect: Dialect) -> Option<Reading> {
         return Some(Reading::ForkBomb);
     }
     // `| sh` is anything reaching a shell.
-    let (from_anything, text) = entry.strip_prefix('|').map_or((false, entry), |rest| (true, rest));
+    let (from_anything, text) = entry
+        .strip_prefix('|')
+        .map_or((false, entry), |rest| (true, rest));
     let first = programs::name_of(text.split_whitespace().next()?, Grammar::Cmd);
     let is_cmd = dialect == Dialect::Cmd || programs::is_windows_style(programs::family_of(&first));
-    let steps = if is_cmd { parse_cmd(text, 0).ok()? } else { only_line(text)? };
+    let steps = if is_cmd {
+        parse_cmd(text, 0).ok()?
+    } else {
+        only_line(text)?
+    };
     let grammar = if is_cmd { Grammar::Cmd } else { Grammar::Bash };
-    let mut patterns: Vec<Pattern> = steps.iter().map(|step| pattern(step, grammar)).collect::<Option<_>>()?;
+    let mut patterns: Vec<Pattern> = steps
+        .iter()
+        .map(|step| pattern(step, grammar))
+        .collect::<Option<_>>()?;
     let pipes = steps.iter().filter(|step| step.link == Link::Pipe).count();
     if from_anything {
         patterns.insert(0, Pattern::default());
     }
     match &mut patterns[..] {
         [] => None,
-        [only] if only.program.is_empty() && only.files.len() == 1 => only.files.pop().map(Reading::File),
+        [only] if only.program.is_empty() && only.files.len() == 1 => {
+            only.files.pop().map(Reading::File)
+        }
         [_] if !from_anything => Some(Reading::Commands(patterns)),
         _ if pipes + 1 == steps.len() => Some(Reading::Pipeline(patterns)),
         _ if from_anything => None,
@@ -211,20 +270,31 @@ fn only_line(text: &str) -> Option<List<'_>> {
 }
 
 fn pattern(step: &Step<'_>, grammar: Grammar) -> Option<Pattern> {
-    let Command::Simple { assignments, words } = &step.command else { return None };
+    let Command::Simple { assignments, words } = &step.command else {
+        return None;
+    };
     let words: Vec<String> = words.iter().map(written).collect::<Option<_>>()?;
-    let files = step.redirects.iter().map(|redirect| match &redirect.target {
-        Target::Write(word) => Some(FilePattern::new(&written(word)?, true)),
-        Target::Read(word) => Some(FilePattern::new(&written(word)?, false)),
-        _ => None,
-    });
-    let files = files.collect::<Option<Vec<_>>>().filter(|_| assignments.is_empty())?;
-    let Some((name, args)) = words.split_first() else { return Some(Pattern::new("", &[], files)) };
+    let files = step
+        .redirects
+        .iter()
+        .map(|redirect| match &redirect.target {
+            Target::Write(word) => Some(FilePattern::new(&written(word)?, true)),
+            Target::Read(word) => Some(FilePattern::new(&written(word)?, false)),
+            _ => None,
+        });
+    let files = files
+        .collect::<Option<Vec<_>>>()
+        .filter(|_| assignments.is_empty())?;
+    let Some((name, args)) = words.split_first() else {
+        return Some(Pattern::new("", &[], files));
+    };
     let program = programs::name_of(name, grammar);
     // A path such as `/etc/passwd` or `secrets/` is a file to keep away from, not the program `passwd`.
-    let is_program_path =
-        name.rsplit_once('/').is_none_or(|(directory, _)| directory.ends_with("bin") || directory == ".");
-    (!program.is_empty() && (is_program_path || !args.is_empty())).then(|| Pattern::new(&program, args, files))
+    let is_program_path = name
+        .rsplit_once('/')
+        .is_none_or(|(directory, _)| directory.ends_with("bin") || directory == ".");
+    (!program.is_empty() && (is_program_path || !args.is_empty()))
+        .then(|| Pattern::new(&program, args, files))
 }
 
 /// A word of an entry without its quotes. The home directory is `~`; any other expansion cannot be compared.

@@ -52,7 +52,9 @@ struct Prefixes {
 
 impl Prefixes {
     fn find(&self, path: &str) -> Option<usize> {
-        self.lengths.range(..=path.len()).find_map(|&length| self.entries.get(path.get(..length)?).copied())
+        self.lengths
+            .range(..=path.len())
+            .find_map(|&length| self.entries.get(path.get(..length)?).copied())
     }
 }
 
@@ -77,15 +79,23 @@ pub(super) struct Blacklist {
 
 impl Blacklist {
     pub fn compile(entries: &[String], dialect: Dialect) -> Result<Self, EntryError> {
-        let mut list = Self { entries: entries.to_vec(), ..Self::default() };
-        let (mut phrases, mut syntax, mut substrings, mut regexes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut list = Self {
+            entries: entries.to_vec(),
+            ..Self::default()
+        };
+        let (mut phrases, mut syntax, mut substrings, mut regexes) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (entry, text) in entries.iter().enumerate() {
             for reading in entry::read_each_encoding(text, dialect)? {
                 match reading {
                     Reading::Commands(patterns) => list.add(entry, patterns, Order::Follows),
                     Reading::Pipeline(patterns) => list.add(entry, patterns, Order::ReadsFrom),
                     Reading::File(file) => {
-                        let prefixes = if file.writes { &mut list.written } else { &mut list.read };
+                        let prefixes = if file.writes {
+                            &mut list.written
+                        } else {
+                            &mut list.read
+                        };
                         prefixes.lengths.insert(file.prefix.len());
                         prefixes.entries.entry(file.prefix).or_insert(entry);
                     }
@@ -108,18 +118,34 @@ impl Blacklist {
 
     fn add(&mut self, entry: usize, mut patterns: Vec<Pattern>, order: Order) {
         let count = patterns.len();
-        if order == Order::ReadsFrom && count > 1 && patterns.pop_if(|last| last.is_any_shell()).is_some() {
+        if order == Order::ReadsFrom
+            && count > 1
+            && patterns.pop_if(|last| last.is_any_shell()).is_some()
+        {
             self.into_shell.insert(entry, count - 2);
         }
         for (index, pattern) in patterns.into_iter().enumerate() {
             for name in std::iter::once(pattern.program.as_str()).chain(pattern.stem()) {
                 let shelf = self.shelves.entry(name.to_owned()).or_default();
-                match pattern.keys().min_by_key(|key| shelf.by_key.get(*key).map_or(0, Vec::len)) {
-                    Some(key) => shelf.by_key.entry(key.to_owned()).or_default().push(self.rules.len()),
+                match pattern
+                    .keys()
+                    .min_by_key(|key| shelf.by_key.get(*key).map_or(0, Vec::len))
+                {
+                    Some(key) => shelf
+                        .by_key
+                        .entry(key.to_owned())
+                        .or_default()
+                        .push(self.rules.len()),
                     None => shelf.unkeyed.push(self.rules.len()),
                 }
             }
-            self.rules.push(Rule { pattern, entry, index, is_last: index + 1 == count, order });
+            self.rules.push(Rule {
+                pattern,
+                entry,
+                index,
+                is_last: index + 1 == count,
+                order,
+            });
         }
     }
 }

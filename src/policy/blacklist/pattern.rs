@@ -29,14 +29,19 @@ impl Operand {
         let text = comparable(written, is_windows_style);
         let (key, value) = split_key(&text);
         let path = [key, &path::normalise(value)].concat();
-        if text.ends_with(['=', ':']) || (value.starts_with("/dev/") && !value.contains('*') && !value.ends_with('/')) {
+        if text.ends_with(['=', ':'])
+            || (value.starts_with("/dev/") && !value.contains('*') && !value.ends_with('/'))
+        {
             Self::Prefix(text)
         } else if value.ends_with('/')
             && (path::is_absolute(value) || value.starts_with('~'))
             && !path.ends_with(['/', '~'])
         {
             Self::Under(path)
-        } else if path.split('/').any(|component| component.contains('*') && component != "*") {
+        } else if path
+            .split('/')
+            .any(|component| component.contains('*') && component != "*")
+        {
             Self::Glob(path.split('*').map(str::to_owned).collect())
         } else {
             Self::Exact(path)
@@ -50,9 +55,9 @@ impl Operand {
                     || matches!(form.strip_prefix(path.trim_end_matches('/')), Some("/*"))
                     || (path == "." && form == "*")
             }
-            Self::Under(directory) => {
-                form.strip_prefix(directory).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-            }
+            Self::Under(directory) => form
+                .strip_prefix(directory)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/')),
             Self::Prefix(prefix) => form.starts_with(prefix),
             Self::Glob(pieces) => path::matches_glob(pieces, form),
         })
@@ -62,7 +67,9 @@ impl Operand {
     fn keys(&self) -> impl Iterator<Item = &str> {
         let path = match self {
             Self::Exact(path) | Self::Under(path) => path.as_str(),
-            Self::Prefix(prefix) => prefix.rsplit_once(['/', '=']).map_or("", |(whole, _)| whole),
+            Self::Prefix(prefix) => prefix
+                .rsplit_once(['/', '='])
+                .map_or("", |(whole, _)| whole),
             Self::Glob(_) => "",
         };
         components(path)
@@ -80,17 +87,26 @@ impl Operand {
 
 fn components(path: &str) -> impl Iterator<Item = &str> {
     // These can stand in a normalised path without standing in the argument.
-    path.split(['/', '\\', '=']).filter(|component| !matches!(*component, "" | "." | ".." | "*" | "~" | "-"))
+    path.split(['/', '\\', '='])
+        .filter(|component| !matches!(*component, "" | "." | ".." | "*" | "~" | "-"))
 }
 
 /// `text` in lower case, with forward slashes.
 fn comparable(text: &str, is_windows_style: bool) -> String {
-    if is_windows_style { lower_case(text).replace('\\', "/") } else { lower_case(text).into_owned() }
+    if is_windows_style {
+        lower_case(text).replace('\\', "/")
+    } else {
+        lower_case(text).into_owned()
+    }
 }
 
 /// Splits `of=/dev/sda` after its `=`, so that the rest can be read as a path.
 fn split_key(text: &str) -> (&str, &str) {
-    text.split_at(text.find('=').filter(|&at| !text[..at].contains('/')).map_or(0, |at| at + 1))
+    text.split_at(
+        text.find('=')
+            .filter(|&at| !text[..at].contains('/'))
+            .map_or(0, |at| at + 1),
+    )
 }
 
 /// An argument in each form that an entry may have: as given, normalised, absolute, relative, and from `~`.
@@ -103,15 +119,34 @@ impl Forms {
         let absolute = comparable(&path::resolve(place.directory, value), is_windows_style);
         let from_home = path::abbreviate(&absolute, place.home);
         let directory = place.directory.map(lower_case);
-        let from_here = directory.and_then(|directory| match absolute.strip_prefix(directory.as_ref())? {
-            "" => Some(".".to_owned()),
-            rest => rest.strip_prefix('/').map(str::to_owned),
-        });
-        let standard_output = STANDARD_OUTPUT.contains(&absolute.as_str()).then(|| "-".to_owned());
-        let paths =
-            [Some(path::normalise(value)), Some(absolute), from_home, from_here, standard_output].into_iter().flatten();
-        let mut forms: Vec<String> =
-            paths.map(|path| if key.is_empty() { path } else { [key, &path].concat() }).collect();
+        let from_here =
+            directory.and_then(
+                |directory| match absolute.strip_prefix(directory.as_ref())? {
+                    "" => Some(".".to_owned()),
+                    rest => rest.strip_prefix('/').map(str::to_owned),
+                },
+            );
+        let standard_output = STANDARD_OUTPUT
+            .contains(&absolute.as_str())
+            .then(|| "-".to_owned());
+        let paths = [
+            Some(path::normalise(value)),
+            Some(absolute),
+            from_home,
+            from_here,
+            standard_output,
+        ]
+        .into_iter()
+        .flatten();
+        let mut forms: Vec<String> = paths
+            .map(|path| {
+                if key.is_empty() {
+                    path
+                } else {
+                    [key, &path].concat()
+                }
+            })
+            .collect();
         // A path that climbs, such as `/etc/../tmp`, is not under what it begins with.
         if !text.contains("..") {
             forms.push(text);
@@ -131,7 +166,11 @@ pub(super) struct Candidate<'a> {
 
 impl<'a> Candidate<'a> {
     pub fn new(arguments: Arguments<'a>, place: Place<'a>) -> Self {
-        Self { arguments, place, words: OnceCell::new() }
+        Self {
+            arguments,
+            place,
+            words: OnceCell::new(),
+        }
     }
 
     /// Offers every key under which a matching pattern may be filed.
@@ -141,44 +180,72 @@ impl<'a> Candidate<'a> {
                 offer(name);
             }
         }
-        for text in self.arguments.items.iter().filter_map(Argument::text).chain(self.place.directory) {
+        for text in self
+            .arguments
+            .items
+            .iter()
+            .filter_map(Argument::text)
+            .chain(self.place.directory)
+        {
             components(&lower_case(text)).for_each(&mut offer);
         }
     }
 
     fn words(&self) -> &[Option<Forms>] {
-        let word = |item: &Argument<'_>| Some(Forms::new(item.text()?, self.place, self.arguments.is_windows_style));
-        self.words.get_or_init(|| self.arguments.items.iter().map(word).collect())
+        let word = |item: &Argument<'_>| {
+            Some(Forms::new(
+                item.text()?,
+                self.place,
+                self.arguments.is_windows_style,
+            ))
+        };
+        self.words
+            .get_or_init(|| self.arguments.items.iter().map(word).collect())
     }
 
     fn items(&self) -> impl Iterator<Item = (&Argument<'a>, Option<&Forms>)> {
-        self.arguments.items.iter().zip(self.words().iter().map(Option::as_ref))
+        self.arguments
+            .items
+            .iter()
+            .zip(self.words().iter().map(Option::as_ref))
     }
 
     fn has_flag(&self, wanted: &str, value: Option<&Operand>) -> bool {
         self.items().enumerate().any(|(at, (item, word))| {
-            let Argument::Flag { name, .. } = item else { return false };
+            let Argument::Flag { name, .. } = item else {
+                return false;
+            };
             // A bare `/` is the prefix of every Windows switch.
             let is_named = name == wanted || (wanted == "/" && name.starts_with('/'));
             let next = || match self.arguments.items.get(at + 1)? {
-                Argument::Operand { may_be_value: true, .. } => self.words().get(at + 1)?.as_ref(),
+                Argument::Operand {
+                    may_be_value: true, ..
+                } => self.words().get(at + 1)?.as_ref(),
                 _ => None,
             };
-            is_named && value.is_none_or(|value| word.or_else(next).is_some_and(|word| value.matches(word)))
+            is_named
+                && value
+                    .is_none_or(|value| word.or_else(next).is_some_and(|word| value.matches(word)))
         })
     }
 
     fn has_operand(&self, wanted: &Operand, or_value: bool) -> bool {
         self.items().any(|(item, word)| {
-            (or_value || matches!(item, Argument::Operand { .. })) && word.is_some_and(|word| wanted.matches(word))
+            (or_value || matches!(item, Argument::Operand { .. }))
+                && word.is_some_and(|word| wanted.matches(word))
         })
     }
 
     fn has_subcommand(&self, wanted: &Operand) -> bool {
         for (item, word) in self.items() {
             match item {
-                Argument::Operand { .. } if word.is_some_and(|word| wanted.matches(word)) => return true,
-                Argument::Operand { may_be_value: false, .. } => return false,
+                Argument::Operand { .. } if word.is_some_and(|word| wanted.matches(word)) => {
+                    return true;
+                }
+                Argument::Operand {
+                    may_be_value: false,
+                    ..
+                } => return false,
                 _ => {}
             }
         }
@@ -206,18 +273,32 @@ impl FilePattern {
     /// The forms of an opened path that a prefix may begin: absolute, from `~`, and each relative tail.
     pub fn forms(path: &str, place: Place<'_>) -> Vec<String> {
         let path = lower_case(path).into_owned();
-        let tails = path.rmatch_indices('/').take(8).map(|(slash, _)| path[slash + 1..].to_owned());
+        let tails = path
+            .rmatch_indices('/')
+            .take(8)
+            .map(|(slash, _)| path[slash + 1..].to_owned());
         let mut forms: Vec<String> = tails.chain(path::abbreviate(&path, place.home)).collect();
         forms.push(path);
         forms
     }
 
     fn matches(&self, file: &OpenFile, place: Place<'_>) -> bool {
-        file.writes == self.writes && Self::forms(&file.path, place).iter().any(|form| form.starts_with(&self.prefix))
+        file.writes == self.writes
+            && Self::forms(&file.path, place)
+                .iter()
+                .any(|form| form.starts_with(&self.prefix))
     }
 
     pub fn describe(&self) -> String {
-        format!("{} a path that begins with '{}'", if self.writes { "writing to" } else { "reading from" }, self.prefix)
+        format!(
+            "{} a path that begins with '{}'",
+            if self.writes {
+                "writing to"
+            } else {
+                "reading from"
+            },
+            self.prefix
+        )
     }
 }
 
@@ -234,22 +315,37 @@ pub(super) struct Pattern {
 
 impl Pattern {
     pub fn new(program: &str, args: &[String], files: Vec<FilePattern>) -> Self {
-        let program = program.strip_suffix('*').filter(|prefix| prefix.ends_with('.')).unwrap_or(program);
-        let plugin = args.split_first().and_then(|(first, rest)| Some((programs::plugin(program, first)?, rest)));
+        let program = program
+            .strip_suffix('*')
+            .filter(|prefix| prefix.ends_with('.'))
+            .unwrap_or(program);
+        let plugin = args
+            .split_first()
+            .and_then(|(first, rest)| Some((programs::plugin(program, first)?, rest)));
         let (program, args) = plugin.unwrap_or((program, args));
         let arguments = Arguments::read(program, args);
         let operand = |text| Operand::new(text, arguments.is_windows_style);
-        let mut pattern = Self { program: program.to_owned(), files, ..Self::default() };
+        let mut pattern = Self {
+            program: program.to_owned(),
+            files,
+            ..Self::default()
+        };
         for item in &arguments.items {
             match *item {
                 Argument::Flag { ref name, value } => {
-                    pattern.flags.push((name.to_string(), value.filter(|value| !value.is_empty()).map(operand)));
+                    pattern.flags.push((
+                        name.to_string(),
+                        value.filter(|value| !value.is_empty()).map(operand),
+                    ));
                 }
                 Argument::Operand { text: "*", .. } if !programs::lists(TAKE_STAR, program) => {}
-                Argument::Operand { text, may_be_value } => pattern.operands.push((operand(text), may_be_value)),
+                Argument::Operand { text, may_be_value } => {
+                    pattern.operands.push((operand(text), may_be_value))
+                }
             }
         }
-        pattern.starts_with_subcommand = arguments.has_subcommands && matches!(pattern.operands[..], [(_, false), ..]);
+        pattern.starts_with_subcommand =
+            arguments.has_subcommands && matches!(pattern.operands[..], [(_, false), ..]);
         pattern
     }
 
@@ -260,7 +356,9 @@ impl Pattern {
 
     /// The `mkfs` of `mkfs.`.
     pub fn stem(&self) -> Option<&str> {
-        self.program.strip_suffix('.').filter(|stem| stem.ends_with(char::is_alphanumeric))
+        self.program
+            .strip_suffix('.')
+            .filter(|stem| stem.ends_with(char::is_alphanumeric))
     }
 
     pub fn is_bare(&self) -> bool {
@@ -275,20 +373,38 @@ impl Pattern {
     /// Keys that every matching call has among those of [`Candidate::for_each_key`].
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         let values = self.flags.iter().filter_map(|(_, value)| value.as_ref());
-        let operands = self.operands.iter().map(|(operand, _)| operand).chain(values).flat_map(Operand::keys);
-        operands.chain(self.flags.iter().map(|(name, _)| name.as_str()).filter(|name| *name != "/"))
+        let operands = self
+            .operands
+            .iter()
+            .map(|(operand, _)| operand)
+            .chain(values)
+            .flat_map(Operand::keys);
+        operands.chain(
+            self.flags
+                .iter()
+                .map(|(name, _)| name.as_str())
+                .filter(|name| *name != "/"),
+        )
     }
 
     pub fn matches_arguments(&self, candidate: &Candidate<'_>) -> bool {
-        self.flags.iter().all(|(name, value)| candidate.has_flag(name, value.as_ref()))
-            && self.operands.iter().enumerate().all(|(at, (operand, may_be_value))| match at {
-                0 if self.starts_with_subcommand => candidate.has_subcommand(operand),
-                _ => candidate.has_operand(operand, *may_be_value),
-            })
+        self.flags
+            .iter()
+            .all(|(name, value)| candidate.has_flag(name, value.as_ref()))
+            && self
+                .operands
+                .iter()
+                .enumerate()
+                .all(|(at, (operand, may_be_value))| match at {
+                    0 if self.starts_with_subcommand => candidate.has_subcommand(operand),
+                    _ => candidate.has_operand(operand, *may_be_value),
+                })
     }
 
     pub fn matches_files(&self, files: &[OpenFile], place: Place<'_>) -> bool {
-        self.files.iter().all(|wanted| files.iter().any(|file| wanted.matches(file, place)))
+        self.files
+            .iter()
+            .all(|wanted| files.iter().any(|file| wanted.matches(file, place)))
     }
 
     pub fn describe(&self) -> String {
@@ -299,15 +415,25 @@ impl Pattern {
                 1 => format!("-{name}"),
                 _ => format!("--{name}"),
             };
-            value.as_ref().map_or_else(|| flag.clone(), |value| format!("{flag} set to {}", value.describe()))
+            value.as_ref().map_or_else(
+                || flag.clone(),
+                |value| format!("{flag} set to {}", value.describe()),
+            )
         });
         let operands = self.operands.iter().map(|(operand, _)| operand.describe());
-        let details: Vec<String> = operands.chain(flags).chain(self.files.iter().map(FilePattern::describe)).collect();
+        let details: Vec<String> = operands
+            .chain(flags)
+            .chain(self.files.iter().map(FilePattern::describe))
+            .collect();
         let program = match self.stem() {
             _ if self.program.is_empty() => "any command".to_owned(),
             Some(stem) => format!("the command '{stem}' or '{stem}.*'"),
             None => format!("the command '{}'", self.program),
         };
-        if details.is_empty() { program } else { format!("{program} with {}", details.join(", ")) }
+        if details.is_empty() {
+            program
+        } else {
+            format!("{program} with {}", details.join(", "))
+        }
     }
 }

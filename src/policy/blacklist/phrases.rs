@@ -37,16 +37,23 @@ impl Phrases {
     /// Takes a `*` at either end of a phrase, as in `*.pem`, as a wildcard. For [`Self::find_words`].
     pub fn words(phrases: &[(usize, String)]) -> Result<Self, BuildError> {
         Self::build(phrases, |text| {
-            Some(text.trim_matches('*').trim()).filter(|it| it.contains(char::is_alphanumeric)).unwrap_or(text)
+            Some(text.trim_matches('*').trim())
+                .filter(|it| it.contains(char::is_alphanumeric))
+                .unwrap_or(text)
         })
     }
 
     fn build(phrases: &[(usize, String)], core: fn(&str) -> &str) -> Result<Self, BuildError> {
         let cores = phrases.iter().map(|(_, text)| core(text));
         Ok(Self {
-            automaton: (!phrases.is_empty()).then(|| AhoCorasick::new(cores)).transpose()?,
+            automaton: (!phrases.is_empty())
+                .then(|| AhoCorasick::new(cores))
+                .transpose()?,
             entries: phrases.iter().map(|&(entry, _)| entry).collect(),
-            open_ends: phrases.iter().map(|(_, text)| (text.starts_with('*'), text.ends_with('*'))).collect(),
+            open_ends: phrases
+                .iter()
+                .map(|(_, text)| (text.starts_with('*'), text.ends_with('*')))
+                .collect(),
         })
     }
 
@@ -67,19 +74,29 @@ impl Phrases {
         let found = automaton
             .find_overlapping_iter(&text)
             .find(|found| stands_alone(&text, found.range(), self.open_ends[found.pattern()]))?;
-        Some((self.entries[found.pattern()], text[found.range()].to_owned()))
+        Some((
+            self.entries[found.pattern()],
+            text[found.range()].to_owned(),
+        ))
     }
 }
 
 fn stands_alone(text: &str, range: Range<usize>, (open_start, open_end): (bool, bool)) -> bool {
     let is_word = |character: char| character.is_alphanumeric() || character == '_';
-    let (before, phrase, after) = (&text[..range.start], &text[range.clone()], &text[range.end..]);
+    let (before, phrase, after) = (
+        &text[..range.start],
+        &text[range.clone()],
+        &text[range.end..],
+    );
     // A leading dot or dash is part of the word: `.env` is not in `process.env`.
-    let joins_before =
-        phrase.starts_with(|first| is_word(first) || matches!(first, '.' | '-')) && before.ends_with(is_word);
+    let joins_before = phrase.starts_with(|first| is_word(first) || matches!(first, '.' | '-'))
+        && before.ends_with(is_word);
     let joins_after = phrase.ends_with(is_word) && after.starts_with(is_word);
     // The letter of an escape (`\nDROP`) or of an option (`-cDROP`) is no part of the word after it.
-    let follows_letter = matches!(before.as_bytes(), [.., b'\\', b'n' | b'r' | b't'] | [.., b' ', b'-', b'c' | b'e']);
+    let follows_letter = matches!(
+        before.as_bytes(),
+        [.., b'\\', b'n' | b'r' | b't'] | [.., b' ', b'-', b'c' | b'e']
+    );
     (!joins_before || open_start || follows_letter) && (!joins_after || open_end)
 }
 
@@ -94,9 +111,15 @@ pub(super) struct Regexes {
 impl Regexes {
     pub fn new(regexes: Vec<(usize, Regex)>) -> Self {
         let combine = |chunk: &[(usize, Regex)]| {
-            RegexSetBuilder::new(chunk.iter().map(|(_, regex)| regex.as_str())).case_insensitive(true).build().ok()
+            RegexSetBuilder::new(chunk.iter().map(|(_, regex)| regex.as_str()))
+                .case_insensitive(true)
+                .build()
+                .ok()
         };
-        Self { sets: regexes.chunks(REGEXES_PER_SET).map(combine).collect(), regexes }
+        Self {
+            sets: regexes.chunks(REGEXES_PER_SET).map(combine).collect(),
+            regexes,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -107,6 +130,8 @@ impl Regexes {
     pub fn find(&self, text: &str) -> Option<(usize, Range<usize>)> {
         let chunks = self.regexes.chunks(REGEXES_PER_SET).zip(&self.sets);
         let hopeful = chunks.filter(|(_, set)| set.as_ref().is_none_or(|set| set.is_match(text)));
-        hopeful.flat_map(|(chunk, _)| chunk).find_map(|(entry, regex)| Some((*entry, regex.find(text)?.range())))
+        hopeful
+            .flat_map(|(chunk, _)| chunk)
+            .find_map(|(entry, regex)| Some((*entry, regex.find(text)?.range())))
     }
 }

@@ -11,8 +11,11 @@ enum Written {
     After(&'static str),
 }
 
-const WRITERS: [(&str, Written); 3] =
-    [("tee", Written::Operands), ("cp", Written::LastOperand), ("dd", Written::After("of="))];
+const WRITERS: [(&str, Written); 3] = [
+    ("tee", Written::Operands),
+    ("cp", Written::LastOperand),
+    ("dd", Written::After("of=")),
+];
 
 /// Programs to which `< FILE` and the operand `FILE` are the same.
 const READERS: &str = "awk base64 cat cut egrep grep head hexdump less more nl od rg sed sort strings tac tail wc xxd";
@@ -23,8 +26,13 @@ pub(in crate::policy) fn reads_input_as_operand(program: &str) -> bool {
 
 /// The files that a command overwrites. `args` are those after its name.
 pub(in crate::policy) fn written_files<'a>(program: &str, args: &'a [Arg]) -> Vec<&'a str> {
-    let Some(&(_, written)) = WRITERS.iter().find(|(writer, _)| *writer == program) else { return Vec::new() };
-    let operands = args.iter().map(|arg| arg.text.as_str()).filter(|text| !text.starts_with('-'));
+    let Some(&(_, written)) = WRITERS.iter().find(|(writer, _)| *writer == program) else {
+        return Vec::new();
+    };
+    let operands = args
+        .iter()
+        .map(|arg| arg.text.as_str())
+        .filter(|text| !text.starts_with('-'));
     match written {
         Written::Operands => operands.collect(),
         Written::LastOperand => operands.rev().take(1).collect(),

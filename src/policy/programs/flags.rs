@@ -21,18 +21,35 @@ struct Table {
 }
 
 static TABLES: LazyLock<FxHashMap<&str, Table>> = LazyLock::new(|| {
-    let rows =
-        SPELLINGS.iter().flat_map(|&(programs, style, flags)| programs.split(' ').map(move |it| (it, style, flags)));
+    let rows = SPELLINGS.iter().flat_map(|&(programs, style, flags)| {
+        programs.split(' ').map(move |it| (it, style, flags))
+    });
     rows.map(|(program, style, flags)| {
-        (program, Table { style, flags: flags.split_ascii_whitespace().flat_map(spellings).collect() })
+        (
+            program,
+            Table {
+                style,
+                flags: flags.split_ascii_whitespace().flat_map(spellings).collect(),
+            },
+        )
     })
     .collect()
 });
 
 fn spellings(row: &'static str) -> impl Iterator<Item = (&'static str, Flag)> {
     let list = row.trim_end_matches('=');
-    let (list, names) = list.split_once('>').unwrap_or((list, list.split(',').next().unwrap_or(list)));
-    list.split(',').map(move |spelling| (spelling, Flag { names, takes_value: row.ends_with('=') }))
+    let (list, names) = list
+        .split_once('>')
+        .unwrap_or((list, list.split(',').next().unwrap_or(list)));
+    list.split(',').map(move |spelling| {
+        (
+            spelling,
+            Flag {
+                names,
+                takes_value: row.ends_with('='),
+            },
+        )
+    })
 }
 
 #[derive(Debug)]
@@ -42,10 +59,7 @@ pub(in crate::policy) enum Argument<'a> {
         value: Option<&'a str>,
     },
     /// `may_be_value` if it directly follows a flag that the tables do not know, which might take it as its value.
-    Operand {
-        text: &'a str,
-        may_be_value: bool,
-    },
+    Operand { text: &'a str, may_be_value: bool },
 }
 
 impl<'a> Argument<'a> {
@@ -79,47 +93,69 @@ impl<'a> Arguments<'a> {
             tables: table.into_iter().collect(),
         };
         let single_dash = matches!(style, Style::SingleDash | Style::SingleDashSubcommands);
-        let (mut flags_ended, mut may_be_value, mut wants_subcommand) = (false, false, read.has_subcommands);
-        let aliases: Vec<_> =
-            OPERAND_ALIASES.iter().filter(|row| row.0.contains(family) && lists(row.0, family)).collect();
-        let unaliased = |word| aliases.iter().find(|row| lists(row.2, word)).map_or(word, |row| row.1);
+        let (mut flags_ended, mut may_be_value, mut wants_subcommand) =
+            (false, false, read.has_subcommands);
+        let aliases: Vec<_> = OPERAND_ALIASES
+            .iter()
+            .filter(|row| row.0.contains(family) && lists(row.0, family))
+            .collect();
+        let unaliased = |word| {
+            aliases
+                .iter()
+                .find(|row| lists(row.2, word))
+                .map_or(word, |row| row.1)
+        };
         let mut words = args.iter().map(AsRef::as_ref);
         while let Some(word) = words.next() {
             let follows_unknown_flag = std::mem::take(&mut may_be_value);
-            match word.strip_prefix('-').filter(|rest| !rest.is_empty() && !flags_ended) {
+            match word
+                .strip_prefix('-')
+                .filter(|rest| !rest.is_empty() && !flags_ended)
+            {
                 Some("-") => flags_ended = true,
                 Some(rest) if single_dash || rest.starts_with('-') => {
-                    may_be_value = !read.long(rest.trim_start_matches('-'), !single_dash, &mut words);
+                    may_be_value =
+                        !read.long(rest.trim_start_matches('-'), !single_dash, &mut words);
                 }
                 Some(letters) => may_be_value = !read.cluster(letters, &mut words),
                 None if read.is_windows_style && is_switches(word) => read.switches(word),
                 // `cargo +nightly publish`
                 None if wants_subcommand && word.starts_with('+') => {}
                 None if wants_subcommand => {
-                    if OPTIONAL_GROUPS.iter().any(|(programs, groups)| lists(programs, family) && lists(groups, word)) {
+                    if OPTIONAL_GROUPS
+                        .iter()
+                        .any(|(programs, groups)| lists(programs, family) && lists(groups, word))
+                    {
                         continue;
                     }
                     let text = unaliased(word);
                     let table = TABLES.get(format!("{family}:{}", lower_case(text)).as_str());
                     wants_subcommand = follows_unknown_flag && table.is_none();
                     read.tables.splice(..0, table);
-                    let operand = |text| Argument::Operand { text, may_be_value: follows_unknown_flag };
+                    let operand = |text| Argument::Operand {
+                        text,
+                        may_be_value: follows_unknown_flag,
+                    };
                     match text.split_once(' ').filter(|_| text != word) {
                         Some((group, verb)) => read.items.extend([group, verb].map(operand)),
                         None => read.items.push(operand(text)),
                     }
                 }
                 None if read.known("+").is_some() => read.refspec(word, follows_unknown_flag),
-                None => {
-                    read.items.push(Argument::Operand { text: unaliased(word), may_be_value: follows_unknown_flag })
-                }
+                None => read.items.push(Argument::Operand {
+                    text: unaliased(word),
+                    may_be_value: follows_unknown_flag,
+                }),
             }
         }
         read
     }
 
     fn known(&self, spelling: &str) -> Option<Flag> {
-        self.tables.iter().find_map(|table| table.flags.get(spelling)).copied()
+        self.tables
+            .iter()
+            .find_map(|table| table.flags.get(spelling))
+            .copied()
     }
 
     fn push(&mut self, flag: Flag, value: Option<&'a str>) {
@@ -128,21 +164,43 @@ impl<'a> Arguments<'a> {
             let name = self.known(&name).map_or(name, |named| named.names.into());
             return self.items.push(Argument::Flag { name, value: None });
         }
-        self.items.extend(flag.names.split('+').map(|name| Argument::Flag { name: name.into(), value }));
+        self.items
+            .extend(flag.names.split('+').map(|name| Argument::Flag {
+                name: name.into(),
+                value,
+            }));
     }
 
     /// Returns whether it is settled that the next word is not this flag's value.
-    fn long(&mut self, word: &'a str, may_abbreviate: bool, words: &mut impl Iterator<Item = &'a str>) -> bool {
-        let (name, value) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
+    fn long(
+        &mut self,
+        word: &'a str,
+        may_abbreviate: bool,
+        words: &mut impl Iterator<Item = &'a str>,
+    ) -> bool {
+        let (name, value) = word
+            .split_once('=')
+            .map_or((word, None), |(name, value)| (name, Some(value)));
         let name = lower_case(name);
         // Only for tools that follow GNU in accepting any prefix; the others have more flags than the tables list.
         let abbreviated = || {
-            let flags = self.tables.iter().filter(|_| may_abbreviate && !self.has_subcommands && name.len() > 2);
-            let mut longer = flags.flat_map(|table| &table.flags).filter(|(spelling, _)| spelling.starts_with(&*name));
-            longer.next().filter(|_| longer.next().is_none()).map(|(_, flag)| *flag)
+            let flags = self
+                .tables
+                .iter()
+                .filter(|_| may_abbreviate && !self.has_subcommands && name.len() > 2);
+            let mut longer = flags
+                .flat_map(|table| &table.flags)
+                .filter(|(spelling, _)| spelling.starts_with(&*name));
+            longer
+                .next()
+                .filter(|_| longer.next().is_none())
+                .map(|(_, flag)| *flag)
         };
         match self.known(&name).or_else(abbreviated) {
-            Some(flag) => self.push(flag, value.or_else(|| flag.takes_value.then(|| words.next()).flatten())),
+            Some(flag) => self.push(
+                flag,
+                value.or_else(|| flag.takes_value.then(|| words.next()).flatten()),
+            ),
             None => {
                 self.items.push(Argument::Flag { name, value });
                 return value.is_some();
@@ -160,20 +218,32 @@ impl<'a> Arguments<'a> {
         let mut settled = true;
         for (at, letter) in letters.char_indices() {
             let (spelling, rest) = letters[at..].split_at(letter.len_utf8());
-            let other_case =
-                if letter.is_ascii_uppercase() { letter.to_ascii_lowercase() } else { letter.to_ascii_uppercase() };
-            let flag = self.known(spelling).or_else(|| self.known(other_case.encode_utf8(&mut [0; 4])));
+            let other_case = if letter.is_ascii_uppercase() {
+                letter.to_ascii_lowercase()
+            } else {
+                letter.to_ascii_uppercase()
+            };
+            let flag = self
+                .known(spelling)
+                .or_else(|| self.known(other_case.encode_utf8(&mut [0; 4])));
             settled = flag.is_some();
             match flag {
                 Some(flag) if flag.takes_value => {
                     self.push(
                         flag,
-                        if rest.is_empty() { words.next() } else { Some(rest.strip_prefix('=').unwrap_or(rest)) },
+                        if rest.is_empty() {
+                            words.next()
+                        } else {
+                            Some(rest.strip_prefix('=').unwrap_or(rest))
+                        },
                     );
                     break;
                 }
                 Some(flag) => self.push(flag, None),
-                None => self.items.push(Argument::Flag { name: lower_case(spelling), value: None }),
+                None => self.items.push(Argument::Flag {
+                    name: lower_case(spelling),
+                    value: None,
+                }),
             }
         }
         settled
@@ -187,22 +257,40 @@ impl<'a> Arguments<'a> {
             }
         }
         let is_address = word.contains('@') || word.contains("://");
-        let target = word.split_once(':').filter(|_| !is_address).map_or(word.trim_start_matches('+'), |it| it.1);
-        self.items.push(Argument::Operand { text: target.trim_start_matches("refs/heads/"), may_be_value });
+        let target = word
+            .split_once(':')
+            .filter(|_| !is_address)
+            .map_or(word.trim_start_matches('+'), |it| it.1);
+        self.items.push(Argument::Operand {
+            text: target.trim_start_matches("refs/heads/"),
+            may_be_value,
+        });
     }
 
     /// Reads `/s`, `/s/q` or `/fs:ntfs`. The names keep their slash, so that `/s` is not `-s`.
     fn switches(&mut self, word: &'a str) {
         for switch in word.split('/').skip(1) {
-            let (name, value) = switch.split_once(':').map_or((switch, None), |(name, value)| (name, Some(value)));
-            self.items.push(Argument::Flag { name: format!("/{}", lower_case(name)).into(), value });
+            let (name, value) = switch
+                .split_once(':')
+                .map_or((switch, None), |(name, value)| (name, Some(value)));
+            self.items.push(Argument::Flag {
+                name: format!("/{}", lower_case(name)).into(),
+                value,
+            });
         }
     }
 }
 
 fn is_switches(word: &str) -> bool {
-    let Some(switches) = word.strip_prefix('/').filter(|_| !word.contains(['*', '\\'])) else { return false };
+    let Some(switches) = word
+        .strip_prefix('/')
+        .filter(|_| !word.contains(['*', '\\']))
+    else {
+        return false;
+    };
     // Only single letters run together; anything else is a path, as in `rmdir /tmp/s`.
     !switches.contains('/')
-        || switches.split('/').all(|switch| switch.split(':').next().is_some_and(|it| it.len() == 1))
+        || switches
+            .split('/')
+            .all(|switch| switch.split(':').next().is_some_and(|it| it.len() == 1))
 }

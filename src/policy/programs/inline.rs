@@ -14,8 +14,15 @@ use crate::policy::trace::{Arg, UNKNOWN};
 /// How many layers of `eval("…")` are looked into.
 const MAX_EVALUATIONS: usize = 3;
 
-const DELIMITERS: [(&str, &str); 7] =
-    [("(", ")"), ("{", "}"), ("[", "]"), ("/", "/"), ("|", "|"), ("#", "#"), ("!", "!")];
+const DELIMITERS: [(&str, &str); 7] = [
+    ("(", ")"),
+    ("{", "}"),
+    ("[", "]"),
+    ("/", "/"),
+    ("|", "|"),
+    ("#", "#"),
+    ("!", "!"),
+];
 
 pub(in crate::policy) struct InlineCode {
     pub language: &'static Language,
@@ -26,7 +33,9 @@ pub(in crate::policy) struct InlineCode {
 
 pub(in crate::policy) fn inline_code(program: &str, args: &[Arg]) -> Option<InlineCode> {
     let family = family_of(program);
-    let language = LANGUAGES.iter().find(|language| lists(language.programs, family))?;
+    let language = LANGUAGES
+        .iter()
+        .find(|language| lists(language.programs, family))?;
     let rest = match args.get(1..)? {
         all if language.subcommand.is_empty() => all,
         [first, rest @ ..] if first.text == language.subcommand => rest,
@@ -36,7 +45,11 @@ pub(in crate::policy) fn inline_code(program: &str, args: &[Arg]) -> Option<Inli
     // What follows `python -m` belongs to the module.
     if family == "python"
         && options.has("-m")
-        && options.own.iter().find(|arg| lists("-c -m", &arg.text)).is_some_and(|it| it.text == "-m")
+        && options
+            .own
+            .iter()
+            .find(|arg| lists("-c -m", &arg.text))
+            .is_some_and(|it| it.text == "-m")
     {
         return None;
     }
@@ -44,14 +57,25 @@ pub(in crate::policy) fn inline_code(program: &str, args: &[Arg]) -> Option<Inli
     if language.code_options.is_empty() {
         texts.extend(options.operands.first().cloned());
     }
-    let names_file =
-        options.operands.first().is_some_and(|file| file.text != "-" && !path::is_standard_input(&file.text));
+    let names_file = options
+        .operands
+        .first()
+        .is_some_and(|file| file.text != "-" && !path::is_standard_input(&file.text));
     let reads_input = texts.is_empty() && !names_file && !options.has(language.ignores_input);
-    Some(InlineCode { language, texts, reads_input })
+    Some(InlineCode {
+        language,
+        texts,
+        reads_input,
+    })
 }
 
 /// Whether a shell or another interpreter takes its code from standard input. `is_fed` if there is known to be some.
-pub(in crate::policy) fn runs_input(program: &str, args: &[Arg], grammar: Grammar, is_fed: bool) -> bool {
+pub(in crate::policy) fn runs_input(
+    program: &str,
+    args: &[Arg],
+    grammar: Grammar,
+    is_fed: bool,
+) -> bool {
     match launch(program, args, grammar).map(|launch| launch.payload) {
         Some(Payload::Input) => true,
         Some(Payload::File(file)) => path::is_standard_input(&args[file].text),
@@ -76,19 +100,30 @@ impl Language {
     }
 
     fn commands_within(&self, code: &str, depth: usize) -> Vec<Vec<String>> {
-        let has_module = self.modules.split_ascii_whitespace().any(|module| code.contains(module));
+        let has_module = self
+            .modules
+            .split_ascii_whitespace()
+            .any(|module| code.contains(module));
         let may_run = has_module
             || self.calls.split(' ').any(|call| code.contains(call))
-            || (self.backticks_run && (code.contains('`') || code.contains("qx") || code.contains("%x")))
+            || (self.backticks_run
+                && (code.contains('`') || code.contains("qx") || code.contains("%x")))
             || (self.pipes_strings && code.contains('|'));
-        let tokens = if may_run { self.tokens(code, |_, _| {}) } else { Vec::new() };
+        let tokens = if may_run {
+            self.tokens(code, |_, _| {})
+        } else {
+            Vec::new()
+        };
         let (mut commands, mut assigned) = (Vec::new(), HashMap::<_, &[Token<'_>]>::new());
         for (at, token) in tokens.iter().enumerate() {
             match (token, &tokens[at + 1..]) {
                 (Token::Backticks(line), _) => commands.push(vec![line.clone()]),
-                (Token::Name(variable), [Token::Mark('='), value @ ..]) => drop(assigned.insert(*variable, value)),
+                (Token::Name(variable), [Token::Mark('='), value @ ..]) => {
+                    drop(assigned.insert(*variable, value))
+                }
                 // A regular expression has an `exec` of its own.
-                (Token::Name(_), _) if tokens[..at].ends_with(&[Token::Regex, Token::Mark('.')]) => {}
+                (Token::Name(_), _)
+                    if tokens[..at].ends_with(&[Token::Regex, Token::Mark('.')]) => {}
                 (Token::Name(_), _)
                     if matches!(&tokens[..at], [.., Token::Name(receiver), Token::Mark('.')]
                         if matches!(assigned.get(receiver), Some(&[Token::Regex, ..]))) => {}
@@ -98,14 +133,27 @@ impl Language {
                     commands.extend(self.commands_within(inner, depth - 1));
                 }
                 (Token::Name(name), rest)
-                    if lists(self.calls, name) || (has_module && lists(self.module_calls, name)) =>
+                    if lists(self.calls, name)
+                        || (has_module && lists(self.module_calls, name)) =>
                 {
                     let mut words = match rest {
                         // Each variable is followed once, so that the commands are no longer than the code.
-                        [Token::Mark('('), Token::Name(variable), Token::Mark(',' | ')'), ..]
-                        | [Token::Mark('('), Token::Mark('$'), Token::Name(variable), Token::Mark(',' | ')'), ..] => {
-                            assigned.remove(variable).map(literal_arguments).unwrap_or_default()
-                        }
+                        [
+                            Token::Mark('('),
+                            Token::Name(variable),
+                            Token::Mark(',' | ')'),
+                            ..,
+                        ]
+                        | [
+                            Token::Mark('('),
+                            Token::Mark('$'),
+                            Token::Name(variable),
+                            Token::Mark(',' | ')'),
+                            ..,
+                        ] => assigned
+                            .remove(variable)
+                            .map(literal_arguments)
+                            .unwrap_or_default(),
                         _ => literal_arguments(rest),
                     };
                     // `execvp("ls", ["ls", "-l"])` gives the name twice.
@@ -114,14 +162,18 @@ impl Language {
                     }
                     commands.extend(Some(words).filter(|words| !words.is_empty()));
                 }
-                (Token::Text(line), [Token::Mark('|'), Token::Name("getline"), ..]) if self.pipes_strings => {
+                (Token::Text(line), [Token::Mark('|'), Token::Name("getline"), ..])
+                    if self.pipes_strings =>
+                {
                     commands.push(vec![line.clone()]);
                 }
                 (Token::Mark('|'), [Token::Text(line), ..])
                     if self.pipes_strings && at > 0 && tokens[at - 1] != Token::Mark('|') =>
                 {
                     match &tokens[at - 1] {
-                        Token::Text(printed) if is_shell(line) => commands.push(vec![printed.clone()]),
+                        Token::Text(printed) if is_shell(line) => {
+                            commands.push(vec![printed.clone()])
+                        }
                         _ => commands.push(vec![line.clone()]),
                     }
                 }
@@ -142,14 +194,21 @@ impl Language {
             match tokens {
                 [] | [.., Token::Regex] => return kept.push(' '),
                 [.., Token::Text(text)] if text.contains(UNKNOWN) => {}
-                [.., Token::Text(_)] if is_called_quietly || brackets.last() == Some(&true) => return kept.push(' '),
+                [.., Token::Text(_)] if is_called_quietly || brackets.last() == Some(&true) => {
+                    return kept.push(' ');
+                }
                 [.., Token::Text(_)] => last_string = Some(start),
                 [.., Token::Name("in" | "not")] => kept.truncate(previous_string.unwrap_or(start)),
                 // Methods of these take a path or feed a program, unlike their namesakes on strings and files.
-                [.., Token::Name("os" | "File" | "IO" | "Bun" | "stdin"), Token::Mark('.'), Token::Name(_)] => {}
+                [
+                    ..,
+                    Token::Name("os" | "File" | "IO" | "Bun" | "stdin"),
+                    Token::Mark('.'),
+                    Token::Name(_),
+                ] => {}
                 [.., Token::Name(name)] => {
-                    follows_quiet_name =
-                        lists(SEARCHING_CALLS, name) || (!output_is_read && lists(WRITING_CALLS, name));
+                    follows_quiet_name = lists(SEARCHING_CALLS, name)
+                        || (!output_is_read && lists(WRITING_CALLS, name));
                 }
                 [.., Token::Mark('(' | '[' | '{')] => brackets.push(is_called_quietly),
                 [.., Token::Mark(')' | ']' | '}')] => drop(brackets.pop()),
@@ -161,7 +220,11 @@ impl Language {
     }
 
     /// `visit` gets each piece of the code in turn, with the tokens up to its own. A comment gets none.
-    fn tokens<'a>(&self, code: &'a str, mut visit: impl FnMut(&[Token<'a>], &str)) -> Vec<Token<'a>> {
+    fn tokens<'a>(
+        &self,
+        code: &'a str,
+        mut visit: impl FnMut(&[Token<'a>], &str),
+    ) -> Vec<Token<'a>> {
         let (mut tokens, mut rest) = (Vec::new(), code.trim_start());
         while let Some(first) = rest.chars().next() {
             let name = &rest[..rest.bytes().take_while(|&byte| is_name_byte(byte)).count()];
@@ -171,24 +234,38 @@ impl Language {
                     matches!(last, Token::Mark(mark) if !")]".contains(*mark))
                         || matches!(last, Token::Name("if" | "unless"))
                 });
-            let is_comment = rest.starts_with(self.comment) && tokens.last() != Some(&Token::Mark('$'));
+            let is_comment =
+                rest.starts_with(self.comment) && tokens.last() != Some(&Token::Mark('$'));
             let length = if is_comment {
                 rest.find('\n').unwrap_or(rest.len())
             } else if opens_regex {
                 tokens.push(Token::Regex);
                 1 + delimited(&rest[1..], "/").1
-            } else if let Some(length) =
-                self.perl_pattern(name, rest).filter(|_| tokens.last() != Some(&Token::Mark('$')))
+            } else if let Some(length) = self
+                .perl_pattern(name, rest)
+                .filter(|_| tokens.last() != Some(&Token::Mark('$')))
             {
                 tokens.push(Token::Regex);
                 length
             } else if matches!(first, '"' | '\'' | '`') {
-                let quote = ["\"\"\"", "'''"].into_iter().find(|triple| rest.starts_with(triple)).unwrap_or(&rest[..1]);
+                let quote = ["\"\"\"", "'''"]
+                    .into_iter()
+                    .find(|triple| rest.starts_with(triple))
+                    .unwrap_or(&rest[..1]);
                 let (body, length) = delimited(&rest[quote.len()..], quote);
-                let prefix =
-                    tokens.pop_if(|last| matches!(last, Token::Name("f" | "r" | "b" | "rb" | "fr" | "rf" | "u")));
-                let is_template = matches!(prefix, Some(Token::Name(prefix)) if prefix.contains('f'));
-                let text = blank_out(&decode_escapes(body), self.interpolating.contains(first), is_template);
+                let prefix = tokens.pop_if(|last| {
+                    matches!(
+                        last,
+                        Token::Name("f" | "r" | "b" | "rb" | "fr" | "rf" | "u")
+                    )
+                });
+                let is_template =
+                    matches!(prefix, Some(Token::Name(prefix)) if prefix.contains('f'));
+                let text = blank_out(
+                    &decode_escapes(body),
+                    self.interpolating.contains(first),
+                    is_template,
+                );
                 tokens.push(if first == '`' && self.backticks_run {
                     Token::Backticks(text)
                 } else {
@@ -198,7 +275,11 @@ impl Language {
             } else if let Some(closer) = self.quote_operator(name, &rest[name.len()..]) {
                 let (body, length) = delimited(&rest[name.len() + 1..], closer);
                 let text = blank_out(body, name != "q", false);
-                tokens.push(if name.ends_with('x') { Token::Backticks(text) } else { Token::Text(text) });
+                tokens.push(if name.ends_with('x') {
+                    Token::Backticks(text)
+                } else {
+                    Token::Text(text)
+                });
                 name.len() + 1 + length
             } else if name.is_empty() {
                 tokens.push(Token::Mark(first));
@@ -207,8 +288,12 @@ impl Language {
                 tokens.push(Token::Name(name));
                 name.len()
             };
-            let (blank, next) = rest[length..].split_at(rest[length..].len() - rest[length..].trim_start().len());
-            visit(if is_comment { &[] } else { &tokens }, &rest[..length + blank.len()]);
+            let (blank, next) =
+                rest[length..].split_at(rest[length..].len() - rest[length..].trim_start().len());
+            visit(
+                if is_comment { &[] } else { &tokens },
+                &rest[..length + blank.len()],
+            );
             rest = next;
             // A line that ends in a string, followed by one that begins with a name, is two statements.
             if blank.contains('\n')
@@ -227,15 +312,25 @@ impl Language {
             .into_iter()
             .find(|(names, _)| self.programs == "perl" && lists(names, name))?
             .1;
-        let (_, closer) = DELIMITERS.into_iter().find(|(opener, _)| text[name.len()..].starts_with(opener))?;
-        Some((0..fields).fold(name.len() + 1, |length, _| length + delimited(&text[length..], closer).1))
+        let (_, closer) = DELIMITERS
+            .into_iter()
+            .find(|(opener, _)| text[name.len()..].starts_with(opener))?;
+        Some((0..fields).fold(name.len() + 1, |length, _| {
+            length + delimited(&text[length..], closer).1
+        }))
     }
 
     /// The closing delimiter of Perl's `qx{…}`, `q(…)` and `qq/…/`, or of Ruby's `%x(…)`.
     fn quote_operator(&self, name: &str, after: &str) -> Option<&'static str> {
-        let is_operator =
-            if self.programs == "ruby" { name == "x" } else { self.programs == "perl" && lists("q qq qw qx", name) };
-        DELIMITERS.into_iter().find(|(opener, _)| is_operator && after.starts_with(opener)).map(|(_, closer)| closer)
+        let is_operator = if self.programs == "ruby" {
+            name == "x"
+        } else {
+            self.programs == "perl" && lists("q qq qw qx", name)
+        };
+        DELIMITERS
+            .into_iter()
+            .find(|(opener, _)| is_operator && after.starts_with(opener))
+            .map(|(_, closer)| closer)
     }
 }
 
@@ -264,7 +359,10 @@ fn blank_out(text: &str, interpolates: bool, is_template: bool) -> String {
             characters.find(|&it| it == '}');
             blanked.push(UNKNOWN);
         } else if is_sigil && character == '$' && characters.peek().is_some_and(|&it| it != '(') {
-            while characters.next_if(|&it| it.is_alphanumeric() || it == '_').is_some() {}
+            while characters
+                .next_if(|&it| it.is_alphanumeric() || it == '_')
+                .is_some()
+            {}
             blanked.push(UNKNOWN);
         } else {
             blanked.push(character);
@@ -280,20 +378,32 @@ fn literal_arguments(tokens: &[Token<'_>]) -> Vec<String> {
     let mut rest = tokens.iter().enumerate();
     while let Some((at, token)) = rest.next() {
         // `Command("ls", {args: ["-l"]})` and `spawn({cmd: ["ls", "-l"]})`.
-        if let [Token::Mark('{'), Token::Name("args" | "cmd"), Token::Mark(':'), ..] = tokens[at..] {
+        if let [
+            Token::Mark('{'),
+            Token::Name("args" | "cmd"),
+            Token::Mark(':'),
+            ..,
+        ] = tokens[at..]
+        {
             rest.nth(1);
             continue;
         }
         match (token, words.last_mut()) {
             (Token::Text(text), Some(word)) if continues => word.push_str(text),
             (Token::Text(text), _) => words.push(text.clone()),
-            (Token::Mark('+' | '.'), Some(_)) if matches!(tokens.get(at + 1), Some(Token::Text(_))) => {}
-            (Token::Mark('(') | Token::Name("shlex" | "split" | "args") | Token::Mark('.' | '='), None) if at < 6 => {}
+            (Token::Mark('+' | '.'), Some(_))
+                if matches!(tokens.get(at + 1), Some(Token::Text(_))) => {}
+            (
+                Token::Mark('(') | Token::Name("shlex" | "split" | "args") | Token::Mark('.' | '='),
+                None,
+            ) if at < 6 => {}
             (Token::Mark('['), _) if !continues && !in_list => in_list = true,
             (Token::Mark(','), Some(_)) => {}
             // A variable in a list is one more argument.
             (Token::Name(_), Some(_)) if in_list && !continues => words.push(UNKNOWN.into()),
-            (Token::Mark('.'), Some(_)) if tokens.get(at + 1) == Some(&Token::Name("split")) => break,
+            (Token::Mark('.'), Some(_)) if tokens.get(at + 1) == Some(&Token::Name("split")) => {
+                break;
+            }
             // The rest of the word is computed: `"rm -rf /" + name`, `"rm -rf /%s" % name`.
             (Token::Mark('+' | '.' | '%' | '$') | Token::Name(_), Some(word)) if continues => {
                 word.push(UNKNOWN);

@@ -43,7 +43,10 @@ const WELL_KNOWN_BUILTINS: &str =
 const SHELLS: [(&str, Grammar); 3] = [
     ("bash rbash", Grammar::Bash),
     ("sh dash ash posh", Grammar::Sh),
-    ("zsh ksh ksh93 mksh pdksh yash fish csh tcsh", Grammar::Foreign),
+    (
+        "zsh ksh ksh93 mksh pdksh yash fish csh tcsh",
+        Grammar::Foreign,
+    ),
 ];
 
 /// The first name in each row stands for the others.
@@ -90,7 +93,10 @@ pub(in crate::policy) enum Output {
 }
 
 const OUTPUTS: [(&str, Output); 12] = [
-    (": true false cd export local declare set unset shift test [ sleep read", Output::Nothing),
+    (
+        ": true false cd export local declare set unset shift test [ sleep read",
+        Output::Nothing,
+    ),
     ("echo yes", Output::Arguments),
     ("printf", Output::Format),
     ("pwd", Output::Directory),
@@ -101,17 +107,28 @@ const OUTPUTS: [(&str, Output); 12] = [
     ("find gfind", Output::Found),
     ("tee pv", Output::Input),
     ("cat", Output::Files),
-    ("awk gawk cut egrep envsubst fgrep grep head rg sed shuf sort tac tail tr uniq", Output::Selection),
+    (
+        "awk gawk cut egrep envsubst fgrep grep head rg sed shuf sort tac tail tr uniq",
+        Output::Selection,
+    ),
 ];
 
 static WELL_KNOWN_SET: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
-    [WELL_KNOWN, WINDOWS, WELL_KNOWN_BUILTINS].iter().flat_map(|it| it.split_ascii_whitespace()).collect()
+    [WELL_KNOWN, WINDOWS, WELL_KNOWN_BUILTINS]
+        .iter()
+        .flat_map(|it| it.split_ascii_whitespace())
+        .collect()
 });
-static WINDOWS_SET: LazyLock<FxHashSet<&str>> = LazyLock::new(|| WINDOWS.split_ascii_whitespace().collect());
-static BUILTIN_SET: LazyLock<FxHashSet<&str>> = LazyLock::new(|| BUILTINS.split_ascii_whitespace().collect());
-static FAMILY_BY_NAME: LazyLock<FxHashMap<&str, Vec<&&str>>> = LazyLock::new(|| index(&FAMILIES, |family| family));
-static SHELL_BY_NAME: LazyLock<FxHashMap<&str, Vec<&(&str, Grammar)>>> = LazyLock::new(|| index(&SHELLS, |row| row.0));
-static OUTPUT_BY_NAME: LazyLock<FxHashMap<&str, Vec<&(&str, Output)>>> = LazyLock::new(|| index(&OUTPUTS, |row| row.0));
+static WINDOWS_SET: LazyLock<FxHashSet<&str>> =
+    LazyLock::new(|| WINDOWS.split_ascii_whitespace().collect());
+static BUILTIN_SET: LazyLock<FxHashSet<&str>> =
+    LazyLock::new(|| BUILTINS.split_ascii_whitespace().collect());
+static FAMILY_BY_NAME: LazyLock<FxHashMap<&str, Vec<&&str>>> =
+    LazyLock::new(|| index(&FAMILIES, |family| family));
+static SHELL_BY_NAME: LazyLock<FxHashMap<&str, Vec<&(&str, Grammar)>>> =
+    LazyLock::new(|| index(&SHELLS, |row| row.0));
+static OUTPUT_BY_NAME: LazyLock<FxHashMap<&str, Vec<&(&str, Output)>>> =
+    LazyLock::new(|| index(&OUTPUTS, |row| row.0));
 
 pub(in crate::policy) fn is_well_known(program: &str) -> bool {
     WELL_KNOWN_SET.contains(program) || WELL_KNOWN_SET.contains(family_of(program))
@@ -134,19 +151,28 @@ pub(in crate::policy) fn is_shell(program: &str) -> bool {
 }
 
 pub(in crate::policy) fn output_of(program: &str) -> Output {
-    OUTPUT_BY_NAME.get(program).and_then(|rows| rows.first()).map_or(Output::Unknown, |row| row.1)
+    OUTPUT_BY_NAME
+        .get(program)
+        .and_then(|rows| rows.first())
+        .map_or(Output::Unknown, |row| row.1)
 }
 
 /// The general name of a program: `mkfs` for `mkfs.ext4`, `python` for `python3.12`, `del` for `erase`.
 pub(in crate::policy) fn family_of(program: &str) -> &str {
-    if let Some(family) = FAMILY_BY_NAME.get(program).and_then(|rows| rows.first()?.split(' ').next()) {
+    if let Some(family) = FAMILY_BY_NAME
+        .get(program)
+        .and_then(|rows| rows.first()?.split(' ').next())
+    {
         return family;
     }
-    let unversioned = program.trim_end_matches(|character: char| character.is_ascii_digit() || character == '.');
+    let unversioned =
+        program.trim_end_matches(|character: char| character.is_ascii_digit() || character == '.');
     if unversioned.len() < program.len() && lists(VERSIONED, unversioned) {
         return unversioned;
     }
-    dotted_prefix(program).filter(|prefix| lists(DOTTED, prefix)).map_or(program, |prefix| prefix.trim_end_matches('.'))
+    dotted_prefix(program)
+        .filter(|prefix| lists(DOTTED, prefix))
+        .map_or(program, |prefix| prefix.trim_end_matches('.'))
 }
 
 /// The `mkfs.` of `mkfs.ext4`.

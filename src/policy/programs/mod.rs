@@ -27,7 +27,8 @@ pub(super) use hooks::hooks;
 pub(super) use hosted::{hosted, plugin};
 pub(super) use inline::{inline_code, runs_input};
 pub(super) use known::{
-    Output, dotted_prefix, family_of, is_builtin, is_shell, is_well_known, is_windows_style, output_of,
+    Output, dotted_prefix, family_of, is_builtin, is_shell, is_well_known, is_windows_style,
+    output_of,
 };
 pub(super) use launch::{Context, Launch, Payload, launch};
 pub(super) use options::Options;
@@ -60,22 +61,38 @@ impl From<Dialect> for Grammar {
 
 /// The name by which tables and entries know a program: lower case, without directory or `.exe`.
 pub(super) fn name_of(written: &str, grammar: Grammar) -> Cow<'_, str> {
-    let is_separator =
-        |character| character == '/' || (character == '\\' && (grammar == Grammar::Cmd || written.contains(':')));
+    let is_separator = |character| {
+        character == '/'
+            || (character == '\\' && (grammar == Grammar::Cmd || written.contains(':')))
+    };
     let mut name = lower_case(written.rsplit(is_separator).next().unwrap_or(written));
-    if let Some(stem) = EXECUTABLE_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)) {
+    if let Some(stem) = EXECUTABLE_SUFFIXES
+        .iter()
+        .find_map(|suffix| name.strip_suffix(suffix))
+    {
         name = stem.to_owned().into();
     }
     name
 }
 
 pub(super) fn lower_case(text: &str) -> Cow<'_, str> {
-    if text.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii()) { fold(text).into() } else { text.into() }
+    if text
+        .bytes()
+        .any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii())
+    {
+        fold(text).into()
+    } else {
+        text.into()
+    }
 }
 
 /// Unlike `str::to_lowercase`, treats a letter the same wherever it stands, so that a substring stays one.
 fn fold(text: &str) -> String {
-    if text.is_ascii() { text.to_ascii_lowercase() } else { text.chars().flat_map(char::to_lowercase).collect() }
+    if text.is_ascii() {
+        text.to_ascii_lowercase()
+    } else {
+        text.chars().flat_map(char::to_lowercase).collect()
+    }
 }
 
 /// Whether a table's `list` holds `name`.
@@ -90,7 +107,9 @@ fn index<T>(
 ) -> FxHashMap<&'static str, Vec<&'static T>> {
     let mut index = FxHashMap::<_, Vec<_>>::default();
     for row in rows {
-        names(row).split_ascii_whitespace().for_each(|name| index.entry(name).or_default().push(row));
+        names(row)
+            .split_ascii_whitespace()
+            .for_each(|name| index.entry(name).or_default().push(row));
     }
     index
 }

@@ -36,8 +36,10 @@ impl<'a> Options<'a> {
 
     fn read(args: &'a [Arg], valued: &str, is_shell: bool) -> Self {
         let (mut options, mut rest, mut ended) = (Vec::new(), args.iter(), false);
-        let is_option =
-            |arg: &Arg| arg.text.len() > 1 && (arg.text.starts_with('-') || (is_shell && arg.text.starts_with('+')));
+        let is_option = |arg: &Arg| {
+            arg.text.len() > 1
+                && (arg.text.starts_with('-') || (is_shell && arg.text.starts_with('+')))
+        };
         while !ended && let Some(arg) = rest.as_slice().first().filter(|arg| is_option(arg)) {
             rest.next();
             let mut next_word = || rest.next().map(|next| (next, next.text.as_str()));
@@ -45,16 +47,25 @@ impl<'a> Options<'a> {
             if text == "--" {
                 ended = true;
             } else if text.starts_with("--") || (text.len() > 2 && lists(valued, text)) {
-                let (name, attached) =
-                    text.split_once('=').map_or((text, None), |(name, value)| (name, Some((arg, value))));
+                let (name, attached) = text
+                    .split_once('=')
+                    .map_or((text, None), |(name, value)| (name, Some((arg, value))));
                 let full = unabbreviated(name, valued);
-                let value = attached.or_else(|| full.filter(|full| !full.ends_with('?')).and_then(|_| next_word()));
-                options.push(Parsed { name: full.map_or(name, |full| full.trim_end_matches('?')).to_owned(), value });
+                let value = attached.or_else(|| {
+                    full.filter(|full| !full.ends_with('?'))
+                        .and_then(|_| next_word())
+                });
+                options.push(Parsed {
+                    name: full
+                        .map_or(name, |full| full.trim_end_matches('?'))
+                        .to_owned(),
+                    value,
+                });
             } else {
                 for (at, letter) in text.char_indices().skip(1) {
                     let name = format!("{}{letter}", &text[..1]);
-                    let attached =
-                        Some((arg, &text[at + letter.len_utf8()..])).filter(|(_, it)| !it.is_empty() && !is_shell);
+                    let attached = Some((arg, &text[at + letter.len_utf8()..]))
+                        .filter(|(_, it)| !it.is_empty() && !is_shell);
                     let value = match valued
                         .split_ascii_whitespace()
                         .find_map(|it| it.strip_prefix(&name).filter(|it| matches!(*it, "" | "?")))
@@ -71,7 +82,12 @@ impl<'a> Options<'a> {
             }
         }
         let operands = rest.as_slice();
-        Self { options, own: &args[..args.len() - operands.len()], operands, ended }
+        Self {
+            options,
+            own: &args[..args.len() - operands.len()],
+            operands,
+            ended,
+        }
     }
 
     pub fn has(&self, names: &str) -> bool {
@@ -80,13 +96,20 @@ impl<'a> Options<'a> {
 
     /// The values given to any of the options in `names`.
     pub fn values<'s>(&'s self, names: &'s str) -> impl Iterator<Item = Arg> + 's {
-        let named = self.options.iter().filter(move |option| lists(names, &option.name));
-        named.filter_map(|option| option.value).map(|(arg, text)| arg.with_text(text))
+        let named = self
+            .options
+            .iter()
+            .filter(move |option| lists(names, &option.name));
+        named
+            .filter_map(|option| option.value)
+            .map(|(arg, text)| arg.with_text(text))
     }
 
     /// Whether unknown text among them could spell other options. A quoted value of its own could not.
     pub fn are_computed(&self) -> bool {
-        self.own.iter().any(|arg| arg.loose || (arg.text.starts_with('-') && !arg.is_known()))
+        self.own
+            .iter()
+            .any(|arg| arg.loose || (arg.text.starts_with('-') && !arg.is_known()))
     }
 
     /// Whether the options of `set` or of a shell turn on a setting, by its letter or as `-o name`.
@@ -98,7 +121,9 @@ impl<'a> Options<'a> {
     pub fn changes_parsing(&self) -> bool {
         self.has(PARSING_OPTIONS)
             || self.own.iter().any(|arg| !arg.is_known())
-            || self.values("-o").any(|name| lists(PARSING_OPTION_NAMES, &name.text))
+            || self
+                .values("-o")
+                .any(|name| lists(PARSING_OPTION_NAMES, &name.text))
     }
 }
 
@@ -107,5 +132,11 @@ fn unabbreviated<'v>(name: &'v str, valued: &'v str) -> Option<&'v str> {
     let all = || valued.split_ascii_whitespace();
     all()
         .find(|option| option.trim_end_matches('?') == name)
-        .or_else(|| if lists(valued, "--*") { Some(name) } else { all().find(|option| option.starts_with(name)) })
+        .or_else(|| {
+            if lists(valued, "--*") {
+                Some(name)
+            } else {
+                all().find(|option| option.starts_with(name))
+            }
+        })
 }

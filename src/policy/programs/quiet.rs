@@ -26,13 +26,25 @@ struct Quiet {
     operands: Operands,
 }
 
-const fn row(programs: &'static str, subcommands: &'static str, options: &'static str, operands: Operands) -> Quiet {
-    Quiet { programs, subcommands, options, valued: "", operands }
+const fn row(
+    programs: &'static str,
+    subcommands: &'static str,
+    options: &'static str,
+    operands: Operands,
+) -> Quiet {
+    Quiet {
+        programs,
+        subcommands,
+        options,
+        valued: "",
+        operands,
+    }
 }
 
 const GIVES_PATTERN: &str = "-e -f --regexp --expression --file --from-file";
 const SEARCH_OPTIONS: &str = "-e --regexp --exclude --exclude-dir";
-const SEARCH_VALUED: &str = "-A -B -C -f -g -m -t --file --glob --include --max-count --type --context";
+const SEARCH_VALUED: &str =
+    "-A -B -C -f -g -m -t --file --glob --include --max-count --type --context";
 
 const QUIET: &[Quiet] = &[
     row(
@@ -41,14 +53,41 @@ const QUIET: &[Quiet] = &[
         "",
         Operands::Quiet,
     ),
-    Quiet { valued: SEARCH_VALUED, ..row("grep egrep fgrep zgrep rg ag ack", "", SEARCH_OPTIONS, Operands::Pattern) },
+    Quiet {
+        valued: SEARCH_VALUED,
+        ..row(
+            "grep egrep fgrep zgrep rg ag ack",
+            "",
+            SEARCH_OPTIONS,
+            Operands::Pattern,
+        )
+    },
     row("findstr fd locate pgrep", "", "", Operands::Pattern),
-    Quiet { valued: "-f --file", ..row("sed", "", "-e --expression", Operands::Pattern) },
-    Quiet { valued: "-f -F -v --from-file", ..row("awk gawk mawk jq yq", "", "", Operands::Pattern) },
-    row("find", "", "-name -iname -path -ipath -regex -iregex -printf", Operands::Live),
+    Quiet {
+        valued: "-f --file",
+        ..row("sed", "", "-e --expression", Operands::Pattern)
+    },
+    Quiet {
+        valued: "-f -F -v --from-file",
+        ..row("awk gawk mawk jq yq", "", "", Operands::Pattern)
+    },
+    row(
+        "find",
+        "",
+        "-name -iname -path -ipath -regex -iregex -printf",
+        Operands::Live,
+    ),
     row("tar rsync zip du diff", "", "--exclude", Operands::Live),
-    Quiet { valued: SEARCH_VALUED, ..row("git", "grep", SEARCH_OPTIONS, Operands::Pattern) },
-    row("git", "log show diff shortlog rev-list reflog", "--grep -S -G --author --format --pretty", Operands::Live),
+    Quiet {
+        valued: SEARCH_VALUED,
+        ..row("git", "grep", SEARCH_OPTIONS, Operands::Pattern)
+    },
+    row(
+        "git",
+        "log show diff shortlog rev-list reflog",
+        "--grep -S -G --author --format --pretty",
+        Operands::Live,
+    ),
     row(
         "git hg svn jj",
         "commit ci tag merge stash notes revert describe",
@@ -69,7 +108,8 @@ const QUIET: &[Quiet] = &[
 const QUIET_READERS: &str = "wc less more nl fold fmt column diff cmp md5sum sha1sum sha256sum shasum base64 pbcopy \
     xclip mapfile dd sponge";
 
-static BY_NAME: LazyLock<FxHashMap<&str, Vec<&Quiet>>> = LazyLock::new(|| index(QUIET, |quiet| quiet.programs));
+static BY_NAME: LazyLock<FxHashMap<&str, Vec<&Quiet>>> =
+    LazyLock::new(|| index(QUIET, |quiet| quiet.programs));
 
 /// The row for a command, and the index of the first argument that the row describes.
 fn row_for(program: &str, args: &[Arg]) -> Option<(&'static Quiet, usize)> {
@@ -77,20 +117,27 @@ fn row_for(program: &str, args: &[Arg]) -> Option<(&'static Quiet, usize)> {
         if quiet.subcommands.is_empty() {
             return Some((quiet, 1));
         }
-        let operands = super::Options::parse(args.get(1..)?, "-C -c -R --git-dir --work-tree --repo").operands;
-        lists(quiet.subcommands, &operands.first()?.text).then_some((quiet, args.len() - operands.len() + 1))
+        let operands =
+            super::Options::parse(args.get(1..)?, "-C -c -R --git-dir --work-tree --repo").operands;
+        lists(quiet.subcommands, &operands.first()?.text)
+            .then_some((quiet, args.len() - operands.len() + 1))
     })
 }
 
 /// Whether a phrase in the command's input reaches something that may act on it.
 pub(in crate::policy) fn searches_input(program: &str, args: &[Arg]) -> bool {
-    output_of(program) == Output::Unknown && !lists(QUIET_READERS, program) && row_for(program, args).is_none()
+    output_of(program) == Output::Unknown
+        && !lists(QUIET_READERS, program)
+        && row_for(program, args).is_none()
 }
 
 /// The arguments, with the name, in which a phrase counts.
 pub(in crate::policy) fn handed_args<'a>(program: &str, args: &'a [Arg]) -> Vec<&'a Arg> {
-    let Some((quiet, start)) = row_for(program, args) else { return args.iter().collect() };
-    let (mut handed, mut operands): (Vec<&Arg>, Vec<&Arg>) = (args[..start].iter().collect(), Vec::new());
+    let Some((quiet, start)) = row_for(program, args) else {
+        return args.iter().collect();
+    };
+    let (mut handed, mut operands): (Vec<&Arg>, Vec<&Arg>) =
+        (args[..start].iter().collect(), Vec::new());
     let mut wants_pattern = quiet.operands == Operands::Pattern;
     let mut rest = args[start..].iter();
     while let Some(arg) = rest.next() {
@@ -117,13 +164,27 @@ pub(in crate::policy) fn handed_args<'a>(program: &str, args: &'a [Arg]) -> Vec<
 
 /// The option in `word` that takes a value, and whether the word holds the value too.
 fn valued_option(word: &str, quiet: &Quiet) -> Option<(&'static str, bool)> {
-    let options = || quiet.options.split_ascii_whitespace().chain(quiet.valued.split_ascii_whitespace());
+    let options = || {
+        quiet
+            .options
+            .split_ascii_whitespace()
+            .chain(quiet.valued.split_ascii_whitespace())
+    };
     let name = word.split('=').next()?;
     if let Some(option) = options().find(|option| *option == name) {
         return Some((option, name.len() < word.len()));
     }
-    let letters = word.strip_prefix('-').filter(|letters| !letters.starts_with('-'))?;
-    letters.bytes().take_while(u8::is_ascii_alphabetic).enumerate().find_map(|(at, letter)| {
-        Some((options().find(|option| option.as_bytes() == [b'-', letter])?, at + 1 < letters.len()))
-    })
+    let letters = word
+        .strip_prefix('-')
+        .filter(|letters| !letters.starts_with('-'))?;
+    letters
+        .bytes()
+        .take_while(u8::is_ascii_alphabetic)
+        .enumerate()
+        .find_map(|(at, letter)| {
+            Some((
+                options().find(|option| option.as_bytes() == [b'-', letter])?,
+                at + 1 < letters.len(),
+            ))
+        })
 }

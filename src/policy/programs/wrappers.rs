@@ -79,17 +79,29 @@ const fn local(names: &'static str, valued: &'static str) -> Wrapper {
 }
 
 const fn builtin(names: &'static str) -> Wrapper {
-    Wrapper { context: Context::SameShell, grammar: None, ..local(names, "") }
+    Wrapper {
+        context: Context::SameShell,
+        grammar: None,
+        ..local(names, "")
+    }
 }
 
 /// The command runs as another user, in a container or on another machine.
 const fn elsewhere(names: &'static str, valued: &'static str) -> Wrapper {
-    Wrapper { context: Context::Elsewhere, ..local(names, valued) }
+    Wrapper {
+        context: Context::Elsewhere,
+        ..local(names, valued)
+    }
 }
 
 /// The command runs here, in an environment that the tool prepares.
 const fn tool(names: &'static str, subcommand: &'static str, valued: &'static str) -> Wrapper {
-    Wrapper { subcommand, runs: Runs::Task, context: Context::Prepared, ..local(names, valued) }
+    Wrapper {
+        subcommand,
+        runs: Runs::Task,
+        context: Context::Prepared,
+        ..local(names, valued)
+    }
 }
 
 /// Most long options of container tools take a value, so the list is of those that do not.
@@ -100,33 +112,79 @@ const CONTAINER_OPTIONS: &str = "-a -c -e -f -h -H -l -m -p -u -v -w --* --build
 
 pub(super) const WRAPPERS: &[Wrapper] = &[
     builtin("builtin"),
-    Wrapper { inert: "-v -V", ..builtin("command") },
-    Wrapper { runs: Runs::Script, ..builtin("eval") },
+    Wrapper {
+        inert: "-v -V",
+        ..builtin("command")
+    },
+    Wrapper {
+        runs: Runs::Script,
+        ..builtin("eval")
+    },
     local("exec", "-a"),
-    local("nohup setsid unbuffer chronic busybox toybox eatmydata nocache catchsegv setpgid cpulimit", "-l --limit"),
-    local("tini dumb-init torsocks proxychains proxychains4 fakeroot dbus-run-session valgrind", "-f"),
+    local(
+        "nohup setsid unbuffer chronic busybox toybox eatmydata nocache catchsegv setpgid cpulimit",
+        "-l --limit",
+    ),
+    local(
+        "tini dumb-init torsocks proxychains proxychains4 fakeroot dbus-run-session valgrind",
+        "-f",
+    ),
     local("coreutils fakechroot ifne linux32 linux64", ""),
     local("ssh-agent", "-a -E -O -P -t"),
-    local("systemd-inhibit systemd-cat", "-p -t --what --who --why --mode --identifier --priority"),
+    local(
+        "systemd-inhibit systemd-cat",
+        "-p -t --what --who --why --mode --identifier --priority",
+    ),
     local("nice", "-n --adjustment"),
-    Wrapper { inert: "-p -P -u", ..local("ionice", "-c -n -p -P -u --class --classdata") },
+    Wrapper {
+        inert: "-p -P -u",
+        ..local("ionice", "-c -n -p -P -u --class --classdata")
+    },
     local("stdbuf", "-i -o -e --input --output --error"),
     local("time gtime", "-f -o --format --output"),
     local("caffeinate", "-t -w"),
-    local("numactl", "-C -N -m -i -p --cpunodebind --membind --physcpubind --interleave --preferred"),
+    local(
+        "numactl",
+        "-C -N -m -i -p --cpunodebind --membind --physcpubind --interleave --preferred",
+    ),
     local("prlimit", "-o -p --output --pid"),
-    local("setpriv", "--reuid --regid --groups --inh-caps --ambient-caps --bounding-set --securebits --pdeathsig"),
-    local("xvfb-run", "-e -f -n -p -s -w --server-args --server-num --auth-file --error-file"),
+    local(
+        "setpriv",
+        "--reuid --regid --groups --inh-caps --ambient-caps --bounding-set --securebits --pdeathsig",
+    ),
+    local(
+        "xvfb-run",
+        "-e -f -n -p -s -w --server-args --server-num --auth-file --error-file",
+    ),
     local("sshpass", "-p -f -d -P"),
     local("rlwrap", "-a? -f -H -s -S -C -P"),
-    Wrapper { setting: "-E", ..local("strace ltrace", "-a -b -e -E -I -o -O -p -P -s -S -u -X --output") },
-    Wrapper { operands: 1, ..local("timeout gtimeout", "-k -s --kill-after --signal") },
-    Wrapper { operands: 1, inert: "-p --pid", ..local("taskset chrt", "-T -P -D") },
-    Wrapper { operands: 1, ..local("faketime setarch", "") },
+    Wrapper {
+        setting: "-E",
+        ..local(
+            "strace ltrace",
+            "-a -b -e -E -I -o -O -p -P -s -S -u -X --output",
+        )
+    },
+    Wrapper {
+        operands: 1,
+        ..local("timeout gtimeout", "-k -s --kill-after --signal")
+    },
+    Wrapper {
+        operands: 1,
+        inert: "-p --pid",
+        ..local("taskset chrt", "-T -P -D")
+    },
+    Wrapper {
+        operands: 1,
+        ..local("faketime setarch", "")
+    },
     Wrapper {
         operands: 1,
         script: "-c --command",
-        ..local("flock", "-c -w -E --command --timeout --wait --conflict-exit-code")
+        ..local(
+            "flock",
+            "-c -w -E --command --timeout --wait --conflict-exit-code",
+        )
     },
     Wrapper {
         assigns: true,
@@ -134,10 +192,20 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
         setting: "-u --unset",
         script: "-S --split-string",
         obscure: "-S --split-string",
-        ..local("env genv", "-a -u -C -S -P --argv0 --unset --chdir --split-string")
+        ..local(
+            "env genv",
+            "-a -u -C -S -P --argv0 --unset --chdir --split-string",
+        )
     },
-    Wrapper { assigns: true, ..local("cross-env", "") },
-    Wrapper { runs: Runs::Script, obscure: "-x --exec", ..local("watch", "-n -q -d? --interval --equexit") },
+    Wrapper {
+        assigns: true,
+        ..local("cross-env", "")
+    },
+    Wrapper {
+        runs: Runs::Script,
+        obscure: "-x --exec",
+        ..local("watch", "-n -q -d? --interval --equexit")
+    },
     Wrapper {
         runs: Runs::Nothing,
         operands: 1,
@@ -156,7 +224,10 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
     },
     Wrapper {
         runs: Runs::ScriptPerItem,
-        ..local("parallel", "-a -C -d -I -j -L -n -N -P -S --colsep --delay --halt --joblog --jobs --results --timeout")
+        ..local(
+            "parallel",
+            "-a -C -d -I -j -L -n -N -P -S --colsep --delay --halt --joblog --jobs --results --timeout",
+        )
     },
     Wrapper {
         runs: Runs::Nothing,
@@ -183,22 +254,44 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
         opens_shell: true,
         ..elsewhere("su sg", "-c -g -G -s -w --command --group --shell")
     },
-    Wrapper { script: "-c --command", ..elsewhere("runuser", "-c -g -G -s -u --command --group --shell --user") },
-    Wrapper { operands: 1, ..elsewhere("gosu su-exec setuidgid", "") },
-    Wrapper { operands: 1, opens_shell: true, ..elsewhere("chroot", "--userspec --groups") },
+    Wrapper {
+        script: "-c --command",
+        ..elsewhere("runuser", "-c -g -G -s -u --command --group --shell --user")
+    },
+    Wrapper {
+        operands: 1,
+        ..elsewhere("gosu su-exec setuidgid", "")
+    },
+    Wrapper {
+        operands: 1,
+        opens_shell: true,
+        ..elsewhere("chroot", "--userspec --groups")
+    },
     Wrapper {
         opens_shell: true,
-        ..elsewhere("nsenter unshare firejail", "-t -S -G -R --target --setuid --setgid --map-user --map-group --root")
+        ..elsewhere(
+            "nsenter unshare firejail",
+            "-t -S -G -R --target --setuid --setgid --map-user --map-group --root",
+        )
     },
-    elsewhere("systemd-run", "-E -H -M -p -u --unit --property --setenv --uid --gid --slice --description"),
-    Wrapper { opens_shell: true, ..elsewhere("wsl", "-d -u --distribution --user --cd") },
+    elsewhere(
+        "systemd-run",
+        "-E -H -M -p -u --unit --property --setenv --uid --gid --slice --description",
+    ),
+    Wrapper {
+        opens_shell: true,
+        ..elsewhere("wsl", "-d -u --distribution --user --cd")
+    },
     Wrapper {
         operands: 1,
         runs: Runs::Script,
         opens_shell: true,
         inert: "-G -N -O -Q -V -W",
         obscure: "-F",
-        ..elsewhere("ssh autossh rsh", "-b -B -c -D -e -E -F -i -I -J -l -L -m -o -O -p -P -Q -R -S -w -W")
+        ..elsewhere(
+            "ssh autossh rsh",
+            "-b -B -c -D -e -E -F -i -I -J -l -L -m -o -O -p -P -Q -R -S -w -W",
+        )
     },
     Wrapper {
         subcommand: "exec|run|container exec|container run|compose exec|compose run",
@@ -206,15 +299,25 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
         runs: Runs::Task,
         script: "--entrypoint",
         directory: "-w --workdir",
-        ..elsewhere("docker podman nerdctl docker-compose podman-compose", CONTAINER_OPTIONS)
+        ..elsewhere(
+            "docker podman nerdctl docker-compose podman-compose",
+            CONTAINER_OPTIONS,
+        )
     },
     Wrapper {
         subcommand: "exec|rsh|run|debug",
         marker: "--",
         operands: 1,
-        ..elsewhere("kubectl oc", "-c -n -s --container --namespace --context --kubeconfig --cluster --server --user")
+        ..elsewhere(
+            "kubectl oc",
+            "-c -n -s --container --namespace --context --kubeconfig --cluster --server --user",
+        )
     },
-    Wrapper { subcommand: "exec", operands: 1, ..elsewhere("lxc incus multipass", "--env --cwd --user --group") },
+    Wrapper {
+        subcommand: "exec",
+        operands: 1,
+        ..elsewhere("lxc incus multipass", "--env --cwd --user --group")
+    },
     Wrapper {
         subcommand: "compute ssh",
         runs: Runs::Nothing,
@@ -230,11 +333,30 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
         script: "-x --exec",
         ..local("git", "-C -c -x --exec")
     },
-    Wrapper { operands: ALL, marker: "--args", ..local("gdb", "") },
-    Wrapper { operands: ALL, marker: "-x -X --exec --exec-batch", runs: Runs::PerItem, ..local("fd fdfind", "") },
-    Wrapper { operands: ALL, marker: "--", ..tool("dotenv doppler op aws-vault mise bwrap", "", "") },
-    Wrapper { subcommand: "stat|record|trace", ..local("perf", "-c -C -e -F -o -p -r -t") },
-    Wrapper { runs: Runs::CommandOrScript, ..local("entr", "") },
+    Wrapper {
+        operands: ALL,
+        marker: "--args",
+        ..local("gdb", "")
+    },
+    Wrapper {
+        operands: ALL,
+        marker: "-x -X --exec --exec-batch",
+        runs: Runs::PerItem,
+        ..local("fd fdfind", "")
+    },
+    Wrapper {
+        operands: ALL,
+        marker: "--",
+        ..tool("dotenv doppler op aws-vault mise bwrap", "", "")
+    },
+    Wrapper {
+        subcommand: "stat|record|trace",
+        ..local("perf", "-c -C -e -F -o -p -r -t")
+    },
+    Wrapper {
+        runs: Runs::CommandOrScript,
+        ..local("entr", "")
+    },
     Wrapper {
         runs: Runs::Scripts,
         obscure: "-p -s -c --prepare --setup --cleanup",
@@ -242,19 +364,47 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
     },
     Wrapper {
         runs: Runs::Scripts,
-        ..tool("concurrently", "", "-c -m -n -p -s --names --prefix --prefix-colors --success")
+        ..tool(
+            "concurrently",
+            "",
+            "-c -m -n -p -s --names --prefix --prefix-colors --success",
+        )
     },
-    Wrapper { runs: Runs::Script, ..tool("watchexec", "", "-d -e -f -i -s -w --exts --filter --ignore --watch") },
-    Wrapper { runs: Runs::Script, ..elsewhere("pdsh pssh parallel-ssh", "-f -g -h -H -l -p -R -t -u -w -x") },
+    Wrapper {
+        runs: Runs::Script,
+        ..tool(
+            "watchexec",
+            "",
+            "-d -e -f -i -s -w --exts --filter --ignore --watch",
+        )
+    },
+    Wrapper {
+        runs: Runs::Script,
+        ..elsewhere("pdsh pssh parallel-ssh", "-f -g -h -H -l -p -R -t -u -w -x")
+    },
     Wrapper {
         subcommand: "ssh",
         runs: Runs::Script,
         opens_shell: true,
         ..elsewhere("minikube colima", "-n -p --node --profile")
     },
-    Wrapper { subcommand: "shell", operands: 1, opens_shell: true, ..elsewhere("limactl", "--shell --workdir") },
-    Wrapper { subcommand: "netns exec", operands: 1, ..local("ip", "") },
-    Wrapper { subcommand: "shell", runs: Runs::Script, opens_shell: true, ..elsewhere("adb", "-s -t -H -P") },
+    Wrapper {
+        subcommand: "shell",
+        operands: 1,
+        opens_shell: true,
+        ..elsewhere("limactl", "--shell --workdir")
+    },
+    Wrapper {
+        subcommand: "netns exec",
+        operands: 1,
+        ..local("ip", "")
+    },
+    Wrapper {
+        subcommand: "shell",
+        runs: Runs::Script,
+        opens_shell: true,
+        ..elsewhere("adb", "-s -t -H -P")
+    },
     Wrapper {
         subcommand: "ssh",
         runs: Runs::Nothing,
@@ -265,31 +415,70 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
     },
     Wrapper {
         runs: Runs::CommandOrScript,
-        ..tool("tmux", "new|new-session|new-window|split-window", "-c -e -f -F -L -n -s -S -t -x -y")
+        ..tool(
+            "tmux",
+            "new|new-session|new-window|split-window",
+            "-c -e -f -F -L -n -s -S -t -x -y",
+        )
     },
-    Wrapper { subcommand: "send-keys|send", runs: Runs::Script, ..elsewhere("tmux", "-L -N -S -t") },
-    Wrapper { script: "-c --call", ..tool("npx bunx", "", "-c -p --call --package") },
+    Wrapper {
+        subcommand: "send-keys|send",
+        runs: Runs::Script,
+        ..elsewhere("tmux", "-L -N -S -t")
+    },
     Wrapper {
         script: "-c --call",
-        ..tool("npm", "exec|x", "-c -p -w --call --package --prefix --registry --workspace")
+        ..tool("npx bunx", "", "-c -p --call --package")
     },
-    Wrapper { inert: "-X -r -x -v", ..tool("screen", "", "-c -e -h -p -S -t -T") },
-    Wrapper { runs: Runs::Script, ..tool("git", "submodule foreach", "-C -c") },
+    Wrapper {
+        script: "-c --call",
+        ..tool(
+            "npm",
+            "exec|x",
+            "-c -p -w --call --package --prefix --registry --workspace",
+        )
+    },
+    Wrapper {
+        inert: "-X -r -x -v",
+        ..tool("screen", "", "-c -e -h -p -S -t -T")
+    },
+    Wrapper {
+        runs: Runs::Script,
+        ..tool("git", "submodule foreach", "-C -c")
+    },
     tool("git", "bisect run", "-C -c"),
     tool(
         "uv poetry pipenv pdm hatch rye pixi",
         "run",
         "-p -w -e --python --with --project --directory --extra --group --env-file --package",
     ),
-    tool("conda mamba micromamba", "run", "-n -p --name --prefix --cwd"),
-    tool("bundle pnpm yarn rbenv pyenv asdf", "exec", "-C -F --dir --filter"),
-    Wrapper { operands: 1, ..tool("direnv", "exec", "") },
-    Wrapper { operands: 1, ..tool("rustup", "run", "") },
+    tool(
+        "conda mamba micromamba",
+        "run",
+        "-n -p --name --prefix --cwd",
+    ),
+    tool(
+        "bundle pnpm yarn rbenv pyenv asdf",
+        "exec",
+        "-C -F --dir --filter",
+    ),
+    Wrapper {
+        operands: 1,
+        ..tool("direnv", "exec", "")
+    },
+    Wrapper {
+        operands: 1,
+        ..tool("rustup", "run", "")
+    },
     Wrapper {
         runs: Runs::Nothing,
         operands: ALL,
         script: "--run --command",
         ..tool("nix-shell", "", "-A -I --run --command")
     },
-    Wrapper { operands: ALL, marker: "-c --command", ..tool("nix", "develop|shell", "") },
+    Wrapper {
+        operands: ALL,
+        marker: "-c --command",
+        ..tool("nix", "develop|shell", "")
+    },
 ];

@@ -4,13 +4,18 @@
 //! `call`, `for` or delayed expansion may fill in later.
 
 use super::{
-    Command, Descriptor, Link, List, Parameter, Parsed, Parser, Part, Redirect, Span, Step, Target, Word, is_name_byte,
+    Command, Descriptor, Link, List, Parameter, Parsed, Parser, Part, Redirect, Span, Step, Target,
+    Word, is_name_byte,
 };
 
 const UNARY_CONDITIONS: [&str; 4] = ["exist", "defined", "errorlevel", "cmdextversion"];
 
 pub(in crate::policy) fn parse_cmd(source: &str, depth: usize) -> Parsed<List<'_>> {
-    Cmd { cursor: Parser::new(source, depth), groups: 0 }.list()
+    Cmd {
+        cursor: Parser::new(source, depth),
+        groups: 0,
+    }
+    .list()
 }
 
 struct Cmd<'a> {
@@ -21,18 +26,25 @@ struct Cmd<'a> {
 
 impl<'a> Cmd<'a> {
     fn skip_blanks(&mut self) {
-        self.cursor.take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b',' | b';'));
+        self.cursor
+            .take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b',' | b';'));
     }
 
     fn at_end_of_command(&self) -> bool {
-        self.cursor.peek().is_none_or(|byte| matches!(byte, b'&' | b'|' | b'\n') || (byte == b')' && self.groups > 0))
+        self.cursor.peek().is_none_or(|byte| {
+            matches!(byte, b'&' | b'|' | b'\n') || (byte == b')' && self.groups > 0)
+        })
     }
 
     fn eat_keyword(&mut self, keyword: &str) -> bool {
         self.skip_blanks();
-        let Some((word, after)) = self.cursor.rest().split_at_checked(keyword.len()) else { return false };
+        let Some((word, after)) = self.cursor.rest().split_at_checked(keyword.len()) else {
+            return false;
+        };
         let found = word.eq_ignore_ascii_case(keyword.as_bytes())
-            && after.first().is_none_or(|byte| byte.is_ascii_whitespace() || matches!(byte, b'(' | b',' | b';'));
+            && after.first().is_none_or(|byte| {
+                byte.is_ascii_whitespace() || matches!(byte, b'(' | b',' | b';')
+            });
         self.cursor.at += if found { keyword.len() } else { 0 };
         found
     }
@@ -40,8 +52,14 @@ impl<'a> Cmd<'a> {
     fn list(&mut self) -> Parsed<List<'a>> {
         let mut list = Vec::new();
         loop {
-            self.cursor.take_while(|byte| byte.is_ascii_whitespace() || matches!(byte, b'&' | b',' | b';'));
-            if self.cursor.peek().is_none_or(|byte| byte == b')' && self.groups > 0) {
+            self.cursor.take_while(|byte| {
+                byte.is_ascii_whitespace() || matches!(byte, b'&' | b',' | b';')
+            });
+            if self
+                .cursor
+                .peek()
+                .is_none_or(|byte| byte == b')' && self.groups > 0)
+            {
                 return Ok(list);
             }
             let mut step = self.step()?;
@@ -55,7 +73,8 @@ impl<'a> Cmd<'a> {
     }
 
     fn step(&mut self) -> Parsed<Step<'a>> {
-        self.cursor.take_while(|byte| matches!(byte, b' ' | b'\t' | b'@' | b'=' | b',' | b';'));
+        self.cursor
+            .take_while(|byte| matches!(byte, b' ' | b'\t' | b'@' | b'=' | b',' | b';'));
         let start = self.cursor.at;
         let compound = if self.cursor.eat("(") {
             Some(self.nested(Self::group)?)
@@ -81,8 +100,16 @@ impl<'a> Cmd<'a> {
             span.end = self.cursor.at;
             self.skip_blanks();
         }
-        let command = compound.unwrap_or(Command::Simple { assignments: Vec::new(), words });
-        Ok(Step { command, redirects, link: Link::Sequence, span })
+        let command = compound.unwrap_or(Command::Simple {
+            assignments: Vec::new(),
+            words,
+        });
+        Ok(Step {
+            command,
+            redirects,
+            link: Link::Sequence,
+            span,
+        })
     }
 
     fn nested(&mut self, parse: fn(&mut Self) -> Parsed<Command<'a>>) -> Parsed<Command<'a>> {
@@ -103,7 +130,9 @@ impl<'a> Cmd<'a> {
     fn conditional(&mut self) -> Parsed<Command<'a>> {
         self.eat_keyword("/i");
         self.eat_keyword("not");
-        let is_unary = UNARY_CONDITIONS.iter().any(|condition| self.eat_keyword(condition));
+        let is_unary = UNARY_CONDITIONS
+            .iter()
+            .any(|condition| self.eat_keyword(condition));
         let start = self.cursor.at;
         self.operand();
         // `a==b`, `a== b`, `a ==b`, `a == b` and `a equ b` spread one comparison over up to three words.
@@ -120,7 +149,10 @@ impl<'a> Cmd<'a> {
         if self.eat_keyword("else") {
             arms.push(vec![self.step()?]);
         }
-        Ok(Command::Branches { head: Vec::new(), arms })
+        Ok(Command::Branches {
+            head: Vec::new(),
+            arms,
+        })
     }
 
     fn operand(&mut self) -> Word<'a> {
@@ -138,23 +170,41 @@ impl<'a> Cmd<'a> {
         self.cursor.expect("(")?;
         let start = self.cursor.at;
         let mut in_quotes = false;
-        while self.cursor.peek().is_some_and(|byte| in_quotes || byte != b')') {
+        while self
+            .cursor
+            .peek()
+            .is_some_and(|byte| in_quotes || byte != b')')
+        {
             match self.cursor.take_char() {
                 "\"" => in_quotes = !in_quotes,
                 "^" if !in_quotes => drop(self.cursor.take_char()),
                 _ => {}
             }
         }
-        let (set, span) = (self.cursor.since(start).trim(), Span::new(start, self.cursor.at));
+        let (set, span) = (
+            self.cursor.since(start).trim(),
+            Span::new(start, self.cursor.at),
+        );
         self.cursor.expect(")")?;
         if !self.eat_keyword("do") {
             return Err(self.cursor.unexpected());
         }
         // `for /f … in ('command')` runs the command.
-        let command = ['\'', '`'].into_iter().find_map(|quote| set.strip_prefix(quote)?.strip_suffix(quote));
-        let parts = command.map(|source| Part::Backticks { source: source.replace('^', "").into(), quoted: true });
-        let test = Command::Test(vec![Word { parts: parts.into_iter().collect(), span }]);
-        Ok(Command::Branches { head: vec![self.cursor.finish_step(start, test)], arms: vec![vec![self.step()?]] })
+        let command = ['\'', '`']
+            .into_iter()
+            .find_map(|quote| set.strip_prefix(quote)?.strip_suffix(quote));
+        let parts = command.map(|source| Part::Backticks {
+            source: source.replace('^', "").into(),
+            quoted: true,
+        });
+        let test = Command::Test(vec![Word {
+            parts: parts.into_iter().collect(),
+            span,
+        }]);
+        Ok(Command::Branches {
+            head: vec![self.cursor.finish_step(start, test)],
+            arms: vec![vec![self.step()?]],
+        })
     }
 
     fn redirect(&mut self) -> Parsed<Option<Redirect<'a>>> {
@@ -181,7 +231,11 @@ impl<'a> Cmd<'a> {
             b'<' => Target::Read(word),
             _ => Target::Write(word),
         };
-        Ok(Some(Redirect { descriptor, target, span: Span::new(start, self.cursor.at) }))
+        Ok(Some(Redirect {
+            descriptor,
+            target,
+            span: Span::new(start, self.cursor.at),
+        }))
     }
 
     /// A program's name also ends at a slash, as in `del/s/q`, unless the slash is part of a path.
@@ -207,11 +261,16 @@ impl<'a> Cmd<'a> {
                     Part::Quoted(self.cursor.take_char().into())
                 }
                 b'%' | b'!' => self.reference(in_quotes),
-                _ if is_name_byte(byte) => Part::Quoted(self.cursor.take_while(is_name_byte).into()),
+                _ if is_name_byte(byte) => {
+                    Part::Quoted(self.cursor.take_while(is_name_byte).into())
+                }
                 _ => Part::Quoted(self.cursor.take_char().into()),
             });
         }
-        Word { parts, span: Span::new(start, self.cursor.at) }
+        Word {
+            parts,
+            span: Span::new(start, self.cursor.at),
+        }
     }
 
     fn reference(&mut self, quoted: bool) -> Part<'a> {
@@ -220,7 +279,10 @@ impl<'a> Cmd<'a> {
         let name = self.cursor.take_while(is_name_byte);
         // A single letter after `%` is the variable of a `for` loop.
         if !name.is_empty() && (self.cursor.eat(mark) || (mark == "%" && name.len() == 1)) {
-            return Part::Parameter(Box::new(Parameter::plain(name.to_ascii_uppercase().into(), quoted)));
+            return Part::Parameter(Box::new(Parameter::plain(
+                name.to_ascii_uppercase().into(),
+                quoted,
+            )));
         }
         Part::Quoted(self.cursor.since(start).into())
     }

@@ -8,7 +8,9 @@ impl<'a> Parser<'a> {
         if self.peek() == Some(b'(') {
             return self.nested(Self::parenthesised).map(Some);
         }
-        let Some((keyword, end)) = self.keyword() else { return Ok(None) };
+        let Some((keyword, end)) = self.keyword() else {
+            return Ok(None);
+        };
         let parse: fn(&mut Self) -> Parsed<Command<'a>> = match keyword {
             "{" => |parser| parser.list_until("}").map(Command::Group),
             "[[" => Self::test,
@@ -27,7 +29,11 @@ impl<'a> Parser<'a> {
 
     fn filled_list(&mut self) -> Parsed<List<'a>> {
         let list = self.list()?;
-        if list.is_empty() { Err(self.unexpected()) } else { Ok(list) }
+        if list.is_empty() {
+            Err(self.unexpected())
+        } else {
+            Ok(list)
+        }
     }
 
     fn list_until(&mut self, closer: &'static str) -> Parsed<List<'a>> {
@@ -64,7 +70,10 @@ impl<'a> Parser<'a> {
     }
 
     fn while_loop(&mut self) -> Parsed<Command<'a>> {
-        Ok(Command::Branches { head: self.list_until("do")?, arms: vec![self.list_until("done")?] })
+        Ok(Command::Branches {
+            head: self.list_until("do")?,
+            arms: vec![self.list_until("done")?],
+        })
     }
 
     fn for_loop(&mut self) -> Parsed<Command<'a>> {
@@ -72,19 +81,35 @@ impl<'a> Parser<'a> {
         let start = self.at;
         if let Some(expression) = self.double_parentheses()? {
             let head = vec![self.finish_step(start, Command::Arithmetic(expression))];
-            return Ok(Command::Branches { head, arms: vec![self.loop_body()?] });
+            return Ok(Command::Branches {
+                head,
+                arms: vec![self.loop_body()?],
+            });
         }
         let name = self.name();
         if name.is_empty() || self.at_word() {
             return Err(self.unexpected());
         }
         self.skip_lines()?;
-        let values = if self.eat_word("in") { Some(self.words()?) } else { None };
+        let values = if self.eat_word("in") {
+            Some(self.words()?)
+        } else {
+            None
+        };
         let start = self.at;
         let body = self.loop_body()?;
         // A here-document that is still to be read belongs to the body but lies after it.
-        let end = if self.documents.is_empty() { self.at } else { self.source.len() };
-        Ok(Command::For(Box::new(ForLoop { name, values, body, weight: end - start })))
+        let end = if self.documents.is_empty() {
+            self.at
+        } else {
+            self.source.len()
+        };
+        Ok(Command::For(Box::new(ForLoop {
+            name,
+            values,
+            body,
+            weight: end - start,
+        })))
     }
 
     fn words(&mut self) -> Parsed<Vec<Word<'a>>> {
@@ -135,7 +160,10 @@ impl<'a> Parser<'a> {
                 break;
             }
         }
-        Ok(Command::Branches { head: vec![self.finish_step(start, Command::Test(words))], arms })
+        Ok(Command::Branches {
+            head: vec![self.finish_step(start, Command::Test(words))],
+            arms,
+        })
     }
 
     fn test(&mut self) -> Parsed<Command<'a>> {
@@ -154,8 +182,15 @@ impl<'a> Parser<'a> {
                     self.skip_blanks();
                     words.push(self.regex_word()?);
                 }
-            } else if !["&&", "||", "(", ")", "<", ">"].iter().any(|operator| self.eat(operator)) {
-                return Err(if self.peek().is_none() { self.missing("]]") } else { self.unexpected() });
+            } else if !["&&", "||", "(", ")", "<", ">"]
+                .iter()
+                .any(|operator| self.eat(operator))
+            {
+                return Err(if self.peek().is_none() {
+                    self.missing("]]")
+                } else {
+                    self.unexpected()
+                });
             }
         }
     }
@@ -194,11 +229,20 @@ impl<'a> Parser<'a> {
             return Err(self.unexpected());
         });
         let text = |span: Span| self.source.get(span.start..span.end).unwrap_or_default();
-        Ok(Command::Function { name: text(name), source: text(body.span), body })
+        Ok(Command::Function {
+            name: text(name),
+            source: text(body.span),
+            body,
+        })
     }
 
     fn at_compound(&self) -> bool {
-        let opens = |(keyword, _)| matches!(keyword, "{" | "[[" | "case" | "for" | "if" | "select" | "until" | "while");
+        let opens = |(keyword, _)| {
+            matches!(
+                keyword,
+                "{" | "[[" | "case" | "for" | "if" | "select" | "until" | "while"
+            )
+        };
         self.peek() == Some(b'(') || self.keyword().is_some_and(opens)
     }
 

@@ -44,8 +44,13 @@ fn escaped(letter: char, rest: &mut Peekable<Chars<'_>>) -> Option<char> {
         'x' => number(rest, 16, 2).and_then(char::from_u32),
         'u' => number(rest, 16, 4).and_then(char::from_u32),
         'U' => number(rest, 16, 8).and_then(char::from_u32),
-        'c' => rest.next_if(char::is_ascii).map(|key| char::from(key as u8 & 0x1f)),
-        _ => NAMED.iter().find(|(name, _)| *name == letter).map(|(_, character)| *character),
+        'c' => rest
+            .next_if(char::is_ascii)
+            .map(|key| char::from(key as u8 & 0x1f)),
+        _ => NAMED
+            .iter()
+            .find(|(name, _)| *name == letter)
+            .map(|(_, character)| *character),
     }
 }
 

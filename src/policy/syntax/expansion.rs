@@ -3,20 +3,31 @@
 use std::borrow::Cow;
 
 use super::{
-    List, MAX_DEPTH, Parameter, Parsed, Parser, Part, Prefix, Problem, Span, SyntaxError, Word, decode_escapes,
+    List, MAX_DEPTH, Parameter, Parsed, Parser, Part, Prefix, Problem, Span, SyntaxError, Word,
+    decode_escapes,
 };
 
 /// Longest first, so that none is mistaken for its own prefix.
-const OPERATORS: [&str; 20] =
-    [":-", ":=", ":+", ":?", "##", "%%", "//", "^^", ",,", "-", "=", "+", "?", "#", "%", "/", "^", ",", ":", "@"];
+const OPERATORS: [&str; 20] = [
+    ":-", ":=", ":+", ":?", "##", "%%", "//", "^^", ",,", "-", "=", "+", "?", "#", "%", "/", "^",
+    ",", ":", "@",
+];
 
 fn is_special_parameter(byte: u8) -> bool {
-    matches!(byte, b'@' | b'*' | b'#' | b'?' | b'-' | b'$' | b'!' | b'0'..=b'9')
+    matches!(
+        byte,
+        b'@' | b'*' | b'#' | b'?' | b'-' | b'$' | b'!' | b'0'..=b'9'
+    )
 }
 
 impl<'a> Parser<'a> {
     /// `opens_quotes` is false where `$'` and `$"` are plain text: in double quotes and here-documents.
-    pub(super) fn dollar(&mut self, parts: &mut Vec<Part<'a>>, quoted: bool, opens_quotes: bool) -> Parsed<()> {
+    pub(super) fn dollar(
+        &mut self,
+        parts: &mut Vec<Part<'a>>,
+        quoted: bool,
+        opens_quotes: bool,
+    ) -> Parsed<()> {
         self.at += 1;
         self.skip_continuations();
         let part = match self.peek() {
@@ -27,18 +38,25 @@ impl<'a> Parser<'a> {
             }
             Some(b'(') => self.nested(|parser| match parser.double_parentheses()? {
                 Some(expression) => Ok(Part::Arithmetic(Box::new(expression))),
-                None => Ok(Part::Substitution { body: parser.substitution_body()?, quoted }),
+                None => Ok(Part::Substitution {
+                    body: parser.substitution_body()?,
+                    quoted,
+                }),
             })?,
             Some(b'[') => {
                 self.at += 1;
                 Part::Arithmetic(Box::new(self.nested(Self::subscript)?))
             }
-            Some(b'{') => Part::Parameter(Box::new(self.nested(|parser| parser.braced_parameter(quoted))?)),
+            Some(b'{') => Part::Parameter(Box::new(
+                self.nested(|parser| parser.braced_parameter(quoted))?,
+            )),
             Some(byte) if is_special_parameter(byte) => {
                 Part::Parameter(Box::new(Parameter::plain(self.take_char().into(), quoted)))
             }
             _ => match self.name() {
-                name if !name.is_empty() => Part::Parameter(Box::new(Parameter::plain(name, quoted))),
+                name if !name.is_empty() => {
+                    Part::Parameter(Box::new(Parameter::plain(name, quoted)))
+                }
                 _ if quoted => Part::Quoted("$".into()),
                 _ => Part::Bare("$"),
             },
@@ -73,7 +91,10 @@ impl<'a> Parser<'a> {
 
     pub(super) fn process_substitution(&mut self) -> Parsed<Part<'a>> {
         let reads = self.take_char() == ">";
-        Ok(Part::Process { body: self.nested(Self::substitution_body)?, reads })
+        Ok(Part::Process {
+            body: self.nested(Self::substitution_body)?,
+            reads,
+        })
     }
 
     fn substitution_body(&mut self) -> Parsed<List<'a>> {
@@ -112,7 +133,10 @@ impl<'a> Parser<'a> {
     /// The rest of `[…]`.
     pub(super) fn subscript(&mut self) -> Parsed<Word<'a>> {
         let word = self.arithmetic(b'[', "]")?;
-        if self.since(word.span.start).contains([' ', '\t', '\n', ';', '&', '|']) {
+        if self
+            .since(word.span.start)
+            .contains([' ', '\t', '\n', ';', '&', '|'])
+        {
             self.note_bashism();
         }
         Ok(word)
@@ -128,9 +152,14 @@ impl<'a> Parser<'a> {
             }
             open = open + usize::from(byte == opener) - usize::from(closes);
             if open > MAX_DEPTH {
-                return Err(SyntaxError { at: self.at, problem: Problem::TooDeep });
+                return Err(SyntaxError {
+                    at: self.at,
+                    problem: Problem::TooDeep,
+                });
             }
-            self.part(&mut parts, true, |byte| matches!(byte, b'(' | b')' | b'[' | b']'))?;
+            self.part(&mut parts, true, |byte| {
+                matches!(byte, b'(' | b')' | b'[' | b']')
+            })?;
         }
         let span = Span::new(start, self.at);
         self.expect(closer)?;
@@ -155,11 +184,25 @@ impl<'a> Parser<'a> {
             Some(byte) if is_special_parameter(byte) => self.take_char().into(),
             _ => self.name(),
         };
-        let index = if self.eat("[") { Some(self.subscript()?) } else { None };
-        let operator = OPERATORS.into_iter().find(|operator| self.eat(operator)).unwrap_or_default();
+        let index = if self.eat("[") {
+            Some(self.subscript()?)
+        } else {
+            None
+        };
+        let operator = OPERATORS
+            .into_iter()
+            .find(|operator| self.eat(operator))
+            .unwrap_or_default();
         let is_pattern = operator.starts_with(['#', '%', '/', '^', ',']);
         let operand = self.parameter_operand(operator == ":" || (quoted && !is_pattern))?;
-        Ok(Parameter { name, index, prefix, operator, operand, quoted })
+        Ok(Parameter {
+            name,
+            index,
+            prefix,
+            operator,
+            operand,
+            quoted,
+        })
     }
 
     fn parameter_operand(&mut self, quoted: bool) -> Parsed<Word<'a>> {
@@ -169,7 +212,9 @@ impl<'a> Parser<'a> {
             if !quoted && self.at_process_substitution() {
                 parts.push(self.process_substitution()?);
             } else {
-                self.part(&mut parts, quoted, |byte| matches!(byte, b'}' | b'<' | b'>'))?;
+                self.part(&mut parts, quoted, |byte| {
+                    matches!(byte, b'}' | b'<' | b'>')
+                })?;
             }
         }
         let span = Span::new(start, self.at);

@@ -235,7 +235,14 @@ impl<'a> Parameter<'a> {
     }
 
     fn plain(name: Cow<'a, str>, quoted: bool) -> Self {
-        Self { name, index: None, prefix: Prefix::None, operator: "", operand: Word::default(), quoted }
+        Self {
+            name,
+            index: None,
+            prefix: Prefix::None,
+            operator: "",
+            operand: Word::default(),
+            quoted,
+        }
     }
 }
 
@@ -254,5 +261,8 @@ pub(super) fn is_name_byte(byte: u8) -> bool {
 
 /// Whether `text` can name a shell variable.
 pub(super) fn is_name(text: &str) -> bool {
-    text.bytes().next().is_some_and(|first| !first.is_ascii_digit()) && text.bytes().all(is_name_byte)
+    text.bytes()
+        .next()
+        .is_some_and(|first| !first.is_ascii_digit())
+        && text.bytes().all(is_name_byte)
 }

@@ -3,11 +3,14 @@
 use std::borrow::Cow;
 
 use super::redirect::PendingDocument;
-use super::{Assignment, Command, Link, List, MAX_DEPTH, Parsed, Problem, Span, Step, SyntaxError, Word, is_name_byte};
+use super::{
+    Assignment, Command, Link, List, MAX_DEPTH, Parsed, Problem, Span, Step, SyntaxError, Word,
+    is_name_byte,
+};
 
 const KEYWORDS: [&str; 21] = [
-    "!", "{", "}", "[[", "]]", "case", "coproc", "do", "done", "elif", "else", "esac", "fi", "for", "function", "if",
-    "select", "then", "time", "until", "while",
+    "!", "{", "}", "[[", "]]", "case", "coproc", "do", "done", "elif", "else", "esac", "fi", "for",
+    "function", "if", "select", "then", "time", "until", "while",
 ];
 const LONGEST_KEYWORD: usize = 8;
 const CLOSERS: [&str; 8] = ["}", "do", "done", "elif", "else", "esac", "fi", "then"];
@@ -44,7 +47,10 @@ impl<'a> Parser<'a> {
 
     /// A parser for text that is still being typed.
     pub fn partial(source: &'a str) -> Self {
-        Self { partial: true, ..Self::new(source, 0) }
+        Self {
+            partial: true,
+            ..Self::new(source, 0)
+        }
     }
 
     pub fn position(&self) -> usize {
@@ -108,13 +114,20 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn expect(&mut self, token: &'static str) -> Parsed<()> {
-        if self.eat(token) { Ok(()) } else { Err(self.wanted(token)) }
+        if self.eat(token) {
+            Ok(())
+        } else {
+            Err(self.wanted(token))
+        }
     }
 
     /// Like [`Self::expect`], but an error at the end of the text points at the opener, which helps more.
     pub(super) fn close(&mut self, closer: &'static str, opened_at: usize) -> Parsed<()> {
         self.expect(closer).map_err(|error| match error.problem {
-            Problem::Missing(_) => SyntaxError { at: opened_at, ..error },
+            Problem::Missing(_) => SyntaxError {
+                at: opened_at,
+                ..error
+            },
             _ => error,
         })
     }
@@ -145,12 +158,18 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn missing(&self, closer: &'static str) -> SyntaxError {
-        SyntaxError { at: self.at, problem: Problem::Missing(closer.into()) }
+        SyntaxError {
+            at: self.at,
+            problem: Problem::Missing(closer.into()),
+        }
     }
 
     fn wanted(&self, token: &'static str) -> SyntaxError {
         match self.peek() {
-            Some(_) => SyntaxError { at: self.at, problem: Problem::Unexpected },
+            Some(_) => SyntaxError {
+                at: self.at,
+                problem: Problem::Unexpected,
+            },
             None => self.missing(token),
         }
     }
@@ -164,7 +183,10 @@ impl<'a> Parser<'a> {
 
     pub(super) fn descend(&mut self) -> Parsed<()> {
         if self.depth >= MAX_DEPTH {
-            return Err(SyntaxError { at: self.at, problem: Problem::TooDeep });
+            return Err(SyntaxError {
+                at: self.at,
+                problem: Problem::TooDeep,
+            });
         }
         self.depth += 1;
         Ok(())
@@ -177,7 +199,10 @@ impl<'a> Parser<'a> {
     /// Goes back to read text a second way. Nested rereads multiply, hence the budget.
     pub(super) fn rewind(&mut self, to: usize) -> Parsed<()> {
         let left = self.rereads_left.checked_sub(self.at.saturating_sub(to));
-        self.rereads_left = left.ok_or(SyntaxError { at: to, problem: Problem::TooDeep })?;
+        self.rereads_left = left.ok_or(SyntaxError {
+            at: to,
+            problem: Problem::TooDeep,
+        })?;
         self.at = to;
         Ok(())
     }
@@ -240,16 +265,25 @@ impl<'a> Parser<'a> {
             length += 1;
             offset += 1;
         }
-        let keyword = KEYWORDS.iter().find(|keyword| keyword.as_bytes() == &word[..length])?;
+        let keyword = KEYWORDS
+            .iter()
+            .find(|keyword| keyword.as_bytes() == &word[..length])?;
         Some((keyword, self.at + offset))
     }
 
     pub(super) fn eat_keyword(&mut self, wanted: &str) -> bool {
-        self.keyword().filter(|(keyword, _)| *keyword == wanted).map(|(_, end)| self.at = end).is_some()
+        self.keyword()
+            .filter(|(keyword, _)| *keyword == wanted)
+            .map(|(_, end)| self.at = end)
+            .is_some()
     }
 
     pub(super) fn expect_keyword(&mut self, wanted: &'static str) -> Parsed<()> {
-        if self.eat_keyword(wanted) { Ok(()) } else { Err(self.wanted(wanted)) }
+        if self.eat_keyword(wanted) {
+            Ok(())
+        } else {
+            Err(self.wanted(wanted))
+        }
     }
 
     /// Eats `token` only if it is a whole word.
@@ -263,7 +297,11 @@ impl<'a> Parser<'a> {
         loop {
             self.skip_lines()?;
             let closed = matches!(self.peek(), None | Some(b')' | b';'));
-            if closed || self.keyword().is_some_and(|(keyword, _)| CLOSERS.contains(&keyword)) {
+            if closed
+                || self
+                    .keyword()
+                    .is_some_and(|(keyword, _)| CLOSERS.contains(&keyword))
+            {
                 return Ok(list);
             }
             self.and_or(&mut list)?;
@@ -287,9 +325,14 @@ impl<'a> Parser<'a> {
     fn and_or(&mut self, list: &mut List<'a>) -> Parsed<()> {
         let mut starts_pipeline = true;
         loop {
-            let bare_prefix =
-                starts_pipeline && self.pipeline_prefix() && matches!(self.peek(), None | Some(b'\n' | b';' | b')'));
-            list.push(if bare_prefix { self.finish_step(self.at, Command::Group(Vec::new())) } else { self.step()? });
+            let bare_prefix = starts_pipeline
+                && self.pipeline_prefix()
+                && matches!(self.peek(), None | Some(b'\n' | b';' | b')'));
+            list.push(if bare_prefix {
+                self.finish_step(self.at, Command::Group(Vec::new()))
+            } else {
+                self.step()?
+            });
             self.skip_blanks();
             if self.eat("&&") || self.eat("||") {
                 link_last(list, Link::Conditional);
@@ -326,12 +369,19 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn finish_step(&self, start: usize, command: Command<'a>) -> Step<'a> {
-        Step { command, redirects: Vec::new(), link: Link::Sequence, span: Span::new(start, self.at) }
+        Step {
+            command,
+            redirects: Vec::new(),
+            link: Link::Sequence,
+            span: Span::new(start, self.at),
+        }
     }
 
     pub(super) fn step(&mut self) -> Parsed<Step<'a>> {
         let start = self.at;
-        let Some(command) = self.compound()? else { return self.simple() };
+        let Some(command) = self.compound()? else {
+            return self.simple();
+        };
         let mut step = self.finish_step(start, command);
         self.skip_blanks();
         while let Some(redirect) = self.redirect()? {
@@ -344,23 +394,37 @@ impl<'a> Parser<'a> {
 
     fn simple(&mut self) -> Parsed<Step<'a>> {
         let mut span = Span::new(self.at, self.at);
-        let (mut assignments, mut words, mut redirects) = (Vec::new(), Vec::<Word<'a>>::with_capacity(2), Vec::new());
+        let (mut assignments, mut words, mut redirects) =
+            (Vec::new(), Vec::<Word<'a>>::with_capacity(2), Vec::new());
         loop {
             if let Some(redirect) = self.redirect()? {
                 redirects.push(redirect);
             } else if self.at_word() {
-                match if words.is_empty() { self.assignment()? } else { None } {
+                match if words.is_empty() {
+                    self.assignment()?
+                } else {
+                    None
+                } {
                     Some(assignment) => assignments.push(assignment),
                     None => words.push(self.word()?),
                 }
-            } else if self.peek() == Some(b'(') && words.len() == 1 && assignments.is_empty() && redirects.is_empty() {
+            } else if self.peek() == Some(b'(')
+                && words.len() == 1
+                && assignments.is_empty()
+                && redirects.is_empty()
+            {
                 let function = self.nested(|parser| parser.function_named(span))?;
                 return Ok(self.finish_step(span.start, function));
             } else if span.is_empty() {
                 return Err(self.unexpected());
             } else {
                 let command = Command::Simple { assignments, words };
-                return Ok(Step { command, redirects, link: Link::Sequence, span });
+                return Ok(Step {
+                    command,
+                    redirects,
+                    link: Link::Sequence,
+                    span,
+                });
             }
             span.end = self.at;
             self.skip_blanks();
@@ -373,7 +437,11 @@ impl<'a> Parser<'a> {
         if name.is_empty() {
             return Ok(None);
         }
-        let index = if self.eat("[") { Some(self.nested(Self::subscript)?) } else { None };
+        let index = if self.eat("[") {
+            Some(self.nested(Self::subscript)?)
+        } else {
+            None
+        };
         self.skip_continuations();
         let append = self.eat("+=");
         if !append && !self.eat("=") {
@@ -381,7 +449,13 @@ impl<'a> Parser<'a> {
             return Ok(None);
         }
         let value = self.assigned_value()?;
-        Ok(Some(Assignment { name, index, append, value, span: Span::new(start, self.at) }))
+        Ok(Some(Assignment {
+            name,
+            index,
+            append,
+            value,
+            span: Span::new(start, self.at),
+        }))
     }
 }
 
@@ -390,7 +464,10 @@ pub(in crate::policy) fn is_keyword(word: &str) -> bool {
 }
 
 pub(super) fn is_delimiter(byte: u8) -> bool {
-    matches!(byte, b' ' | b'\t' | b'\n' | b';' | b'&' | b'|' | b'(' | b')' | b'<' | b'>')
+    matches!(
+        byte,
+        b' ' | b'\t' | b'\n' | b';' | b'&' | b'|' | b'(' | b')' | b'<' | b'>'
+    )
 }
 
 fn link_last(list: &mut List<'_>, link: Link) {

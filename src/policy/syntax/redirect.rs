@@ -3,10 +3,15 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::{Descriptor, Parsed, Parser, Part, Problem, Redirect, Span, SyntaxError, Target, Word, is_name_byte};
+use super::{
+    Descriptor, Parsed, Parser, Part, Problem, Redirect, Span, SyntaxError, Target, Word,
+    is_name_byte,
+};
 
 /// Longest first, so that none is mistaken for its own prefix.
-const OPERATORS: [&str; 12] = ["<<<", "<<-", "&>>", "<<", "<>", "<&", ">>", ">|", ">&", "&>", "<", ">"];
+const OPERATORS: [&str; 12] = [
+    "<<<", "<<-", "&>>", "<<", "<>", "<&", ">>", ">|", ">&", "&>", "<", ">",
+];
 
 /// A here-document whose body starts after the next newline.
 pub(super) struct PendingDocument<'a> {
@@ -23,7 +28,9 @@ impl<'a> Parser<'a> {
         }
         let start = self.at;
         let explicit = self.descriptor();
-        let operator = OPERATORS.into_iter().find(|operator| self.looking_at(operator));
+        let operator = OPERATORS
+            .into_iter()
+            .find(|operator| self.looking_at(operator));
         let Some(operator) = operator.filter(|_| !self.at_process_substitution()) else {
             self.at = start;
             return Ok(None);
@@ -40,8 +47,16 @@ impl<'a> Parser<'a> {
             "<&" | ">&" => Target::Duplicate(word),
             _ => Target::Write(word),
         };
-        let implied = if operator.starts_with('<') { Descriptor::Stdin } else { Descriptor::Stdout };
-        Ok(Some(Redirect { descriptor: explicit.unwrap_or(implied), target, span: Span::new(start, self.at) }))
+        let implied = if operator.starts_with('<') {
+            Descriptor::Stdin
+        } else {
+            Descriptor::Stdout
+        };
+        Ok(Some(Redirect {
+            descriptor: explicit.unwrap_or(implied),
+            target,
+            span: Span::new(start, self.at),
+        }))
     }
 
     /// The `2` of `2>` or the `{fd}` of `{fd}>`.
@@ -51,11 +66,14 @@ impl<'a> Parser<'a> {
             let name = self.take_while(is_name_byte);
             (!name.is_empty() && self.eat("}")).then_some(Descriptor::Variable(name))
         } else {
-            self.take_while(|byte| byte.is_ascii_digit()).parse::<u32>().ok().map(|number| match number {
-                0 => Descriptor::Stdin,
-                1 => Descriptor::Stdout,
-                _ => Descriptor::Other,
-            })
+            self.take_while(|byte| byte.is_ascii_digit())
+                .parse::<u32>()
+                .ok()
+                .map(|number| match number {
+                    0 => Descriptor::Stdin,
+                    1 => Descriptor::Stdout,
+                    _ => Descriptor::Other,
+                })
         };
         self.skip_continuations();
         if descriptor.is_some() && matches!(self.peek(), Some(b'<' | b'>')) {
@@ -69,16 +87,32 @@ impl<'a> Parser<'a> {
         let written = self.since(word.span.start);
         let has_quotes = |text: &str| text.contains(['\'', '"', '\\']);
         let (delimiter, expands) = match word.literal() {
-            Some(text) => (text, word.parts.iter().all(|part| matches!(part, Part::Bare(_)))),
+            Some(text) => (
+                text,
+                word.parts.iter().all(|part| matches!(part, Part::Bare(_))),
+            ),
             // A delimiter is never expanded: `<<$X` ends at a line that reads `$X`.
             None if !has_quotes(written) => (written.to_owned(), true),
-            None => match written.strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
+            None => match written
+                .strip_prefix('"')
+                .and_then(|text| text.strip_suffix('"'))
+            {
                 Some(inner) if !has_quotes(inner) => (inner.to_owned(), false),
-                _ => return Err(SyntaxError { at: word.span.start, problem: Problem::Unexpected }),
+                _ => {
+                    return Err(SyntaxError {
+                        at: word.span.start,
+                        problem: Problem::Unexpected,
+                    });
+                }
             },
         };
         let body = Rc::new(OnceCell::new());
-        self.documents.push(PendingDocument { delimiter, expands, strips_tabs, body: Rc::clone(&body) });
+        self.documents.push(PendingDocument {
+            delimiter,
+            expands,
+            strips_tabs,
+            body: Rc::clone(&body),
+        });
         Ok(Target::HereDocument(body))
     }
 
@@ -89,30 +123,47 @@ impl<'a> Parser<'a> {
             let end = self.skip_body(&document)?;
             let mut parts = Vec::new();
             if document.expands {
-                self.reread(Span::new(start, end), |parser| parser.document_text(&mut parts))?;
+                self.reread(Span::new(start, end), |parser| {
+                    parser.document_text(&mut parts)
+                })?;
             } else {
-                parts.push(Part::Quoted(self.source.get(start..end).unwrap_or_default().into()));
+                parts.push(Part::Quoted(
+                    self.source.get(start..end).unwrap_or_default().into(),
+                ));
             }
             if document.strips_tabs {
                 strip_leading_tabs(&mut parts);
             }
-            document.body.get_or_init(|| Word { parts, span: Span::new(start, end) });
+            document.body.get_or_init(|| Word {
+                parts,
+                span: Span::new(start, end),
+            });
         }
         Ok(())
     }
 
     /// Parses `span`, which the cursor has passed, as if nothing followed it.
-    pub(super) fn reread(&mut self, span: Span, parse: impl FnOnce(&mut Self) -> Parsed<()>) -> Parsed<()> {
+    pub(super) fn reread(
+        &mut self,
+        span: Span,
+        parse: impl FnOnce(&mut Self) -> Parsed<()>,
+    ) -> Parsed<()> {
         let (source, resume) = (self.source, self.at);
         self.rewind(span.start)?;
         self.source = source.get(..span.end).unwrap_or(source);
-        let outer = (std::mem::take(&mut self.documents), std::mem::take(&mut self.partial));
+        let outer = (
+            std::mem::take(&mut self.documents),
+            std::mem::take(&mut self.partial),
+        );
         let parsed = self.nested(parse);
         (self.documents, self.partial) = outer;
         (self.source, self.at) = (source, resume);
         parsed.map_err(|error| match error.problem {
             // No later text can supply what is missing here.
-            Problem::Missing(_) if self.partial => SyntaxError { at: error.at, problem: Problem::Unexpected },
+            Problem::Missing(_) if self.partial => SyntaxError {
+                at: error.at,
+                problem: Problem::Unexpected,
+            },
             _ => error,
         })
     }
@@ -123,8 +174,9 @@ impl<'a> Parser<'a> {
         while self.peek().is_some() {
             let start = self.at;
             let mut line = self.physical_line();
-            let is_continued =
-                |line: &str| document.expands && line.bytes().rev().take_while(|&b| b == b'\\').count() % 2 == 1;
+            let is_continued = |line: &str| {
+                document.expands && line.bytes().rev().take_while(|&b| b == b'\\').count() % 2 == 1
+            };
             let was_joined = is_continued(line);
             if was_joined {
                 joined.clear();
@@ -135,14 +187,21 @@ impl<'a> Parser<'a> {
                 joined.push_str(line);
             }
             let whole = if was_joined { joined.as_str() } else { line };
-            let text = if document.strips_tabs { whole.trim_start_matches('\t') } else { whole };
+            let text = if document.strips_tabs {
+                whole.trim_start_matches('\t')
+            } else {
+                whole
+            };
             match text.strip_prefix(&document.delimiter) {
                 Some("") => {}
                 // Inside `$(…)`, bash also ends the body at `EOF)` and reads on from the delimiter.
                 Some(rest) if self.in_substitution && rest.contains(')') => {
                     self.note_bashism();
                     if was_joined {
-                        return Err(SyntaxError { at: start, problem: Problem::Unexpected });
+                        return Err(SyntaxError {
+                            at: start,
+                            problem: Problem::Unexpected,
+                        });
                     }
                     self.rewind(start + whole.len() - rest.len())?;
                 }
@@ -154,7 +213,10 @@ impl<'a> Parser<'a> {
             return Ok(start);
         }
         if self.partial {
-            return Err(SyntaxError { at: self.at, problem: Problem::Missing(document.delimiter.clone().into()) });
+            return Err(SyntaxError {
+                at: self.at,
+                problem: Problem::Missing(document.delimiter.clone().into()),
+            });
         }
         Ok(self.at)
     }

@@ -21,7 +21,11 @@ impl<'a> Parser<'a> {
 
     pub(super) fn required_word(&mut self) -> Parsed<Word<'a>> {
         self.skip_blanks();
-        if self.at_word() { self.word() } else { Err(self.unexpected()) }
+        if self.at_word() {
+            self.word()
+        } else {
+            Err(self.unexpected())
+        }
     }
 
     pub(super) fn word(&mut self) -> Parsed<Word<'a>> {
@@ -34,7 +38,8 @@ impl<'a> Parser<'a> {
                 parts.push(self.process_substitution()?);
             } else if byte != b'(' {
                 break;
-            } else if matches!(parts.last(), Some(Part::Bare(text)) if text.ends_with(['?', '*', '+', '@', '!'])) {
+            } else if matches!(parts.last(), Some(Part::Bare(text)) if text.ends_with(['?', '*', '+', '@', '!']))
+            {
                 self.nested(|parser| parser.pattern_group(&mut parts))?;
             } else if matches!(parts[..], [Part::Bare(text)] if opens_array(text)) {
                 parts.push(self.nested(Self::array)?);
@@ -42,7 +47,10 @@ impl<'a> Parser<'a> {
                 break;
             }
         }
-        Ok(Word { parts, span: Span::new(start, self.at) })
+        Ok(Word {
+            parts,
+            span: Span::new(start, self.at),
+        })
     }
 
     /// What follows `name=`.
@@ -53,7 +61,10 @@ impl<'a> Parser<'a> {
         }
         let mut parts = vec![self.nested(Self::array)?];
         parts.append(&mut self.word()?.parts);
-        Ok(Word { parts, span: Span::new(start, self.at) })
+        Ok(Word {
+            parts,
+            span: Span::new(start, self.at),
+        })
     }
 
     fn array(&mut self) -> Parsed<Part<'a>> {
@@ -77,7 +88,12 @@ impl<'a> Parser<'a> {
                 Some(b'(') => self.nested(|parser| parser.pattern_group(&mut parts))?,
                 Some(b'|') => parts.push(Part::Bare(self.take_char())),
                 _ if self.at_word() => parts.append(&mut self.word()?.parts),
-                _ => return Ok(Word { parts, span: Span::new(start, self.at) }),
+                _ => {
+                    return Ok(Word {
+                        parts,
+                        span: Span::new(start, self.at),
+                    });
+                }
             }
         }
     }
@@ -88,7 +104,9 @@ impl<'a> Parser<'a> {
         loop {
             match self.peek() {
                 None => return Err(self.missing(")")),
-                Some(_) if self.at_process_substitution() => parts.push(self.process_substitution()?),
+                Some(_) if self.at_process_substitution() => {
+                    parts.push(self.process_substitution()?)
+                }
                 Some(byte @ (b'(' | b')')) => {
                     parts.push(Part::Bare(self.take_char()));
                     open = if byte == b'(' { open + 1 } else { open - 1 };
@@ -104,7 +122,12 @@ impl<'a> Parser<'a> {
     /// Reads one quotation, one expansion, or text up to a byte for which `stops` holds; always at least a character.
     ///
     /// With `quoted`, as in `"${x:-…}"` and arithmetic, single quotes still pair up but do not stop expansion.
-    pub(super) fn part(&mut self, parts: &mut Vec<Part<'a>>, quoted: bool, stops: fn(u8) -> bool) -> Parsed<()> {
+    pub(super) fn part(
+        &mut self,
+        parts: &mut Vec<Part<'a>>,
+        quoted: bool,
+        stops: fn(u8) -> bool,
+    ) -> Parsed<()> {
         match self.peek() {
             Some(b'\\') => {
                 self.at += 1;
@@ -122,7 +145,9 @@ impl<'a> Parser<'a> {
                 if quoted {
                     self.note_bashism();
                     parts.push(Part::Quoted("'".into()));
-                    self.reread(Span::new(start, start + text.len()), |parser| parser.document_text(parts))?;
+                    self.reread(Span::new(start, start + text.len()), |parser| {
+                        parser.document_text(parts)
+                    })?;
                     parts.push(Part::Quoted("'".into()));
                 } else {
                     parts.push(Part::Quoted(text.into()));
@@ -134,9 +159,15 @@ impl<'a> Parser<'a> {
             _ => {
                 let start = self.at;
                 self.take_char();
-                self.take_while(|byte| !stops(byte) && !matches!(byte, b'\\' | b'\'' | b'"' | b'$' | b'`'));
+                self.take_while(|byte| {
+                    !stops(byte) && !matches!(byte, b'\\' | b'\'' | b'"' | b'$' | b'`')
+                });
                 let text = self.since(start);
-                parts.push(if quoted { Part::Quoted(text.into()) } else { Part::Bare(text) });
+                parts.push(if quoted {
+                    Part::Quoted(text.into())
+                } else {
+                    Part::Bare(text)
+                });
             }
         }
         Ok(())
@@ -160,11 +191,16 @@ impl<'a> Parser<'a> {
     pub(in crate::policy) fn into_document(mut self) -> Parsed<Word<'a>> {
         let mut parts = Vec::new();
         self.document_text(&mut parts)?;
-        Ok(Word { parts, span: Span::new(0, self.at) })
+        Ok(Word {
+            parts,
+            span: Span::new(0, self.at),
+        })
     }
 
     fn quoted_text(&mut self, parts: &mut Vec<Part<'a>>, quoting: Quoting) -> Parsed<()> {
-        let is_special = |byte| matches!(byte, b'\\' | b'$' | b'`') || (byte == b'"' && quoting == Quoting::Double);
+        let is_special = |byte| {
+            matches!(byte, b'\\' | b'$' | b'`') || (byte == b'"' && quoting == Quoting::Double)
+        };
         loop {
             let text = self.take_while(|byte| !is_special(byte));
             if !text.is_empty() {
@@ -190,7 +226,10 @@ impl<'a> Parser<'a> {
             source.push_str(self.take_while(|byte| !matches!(byte, b'`' | b'\\')));
             if !self.eat("\\") {
                 self.close("`", start)?;
-                return Ok(Part::Backticks { source: source.into(), quoted });
+                return Ok(Part::Backticks {
+                    source: source.into(),
+                    quoted,
+                });
             }
             match self.take_char() {
                 "\n" => {}
@@ -204,5 +243,6 @@ impl<'a> Parser<'a> {
 
 /// `declare list=(…)` and its kin take an array where other commands could not.
 fn opens_array(text: &str) -> bool {
-    text.strip_suffix('=').is_some_and(|name| is_name(name.strip_suffix('+').unwrap_or(name)))
+    text.strip_suffix('=')
+        .is_some_and(|name| is_name(name.strip_suffix('+').unwrap_or(name)))
 }

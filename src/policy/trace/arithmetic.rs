@@ -9,8 +9,16 @@ use super::scope::Items;
 use super::{Arg, Flow, Reach, Stance, Tracer, UNKNOWN, UNKNOWN_TEXT};
 use crate::policy::syntax::{Part, Prefix, Span, Word, is_name, is_name_byte};
 
-const NUMERIC_SHELL_VARIABLES: [&str; 8] =
-    ["BASHPID", "EPOCHSECONDS", "EUID", "LINENO", "PPID", "RANDOM", "SECONDS", "UID"];
+const NUMERIC_SHELL_VARIABLES: [&str; 8] = [
+    "BASHPID",
+    "EPOCHSECONDS",
+    "EUID",
+    "LINENO",
+    "PPID",
+    "RANDOM",
+    "SECONDS",
+    "UID",
+];
 const NUMERIC_COMPARISONS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
 const EVALUATES_TEXT: &str = "arithmetic evaluates text that may not be a number";
 
@@ -47,8 +55,12 @@ impl Tracer<'_> {
                 Part::Bare(text) => text,
                 Part::Quoted(text) => text,
                 _ if yields_number(part) => UNKNOWN_TEXT,
-                Part::Parameter(it) if it.prefix == Prefix::None && it.operator.is_empty() && is_name(&it.name) => {
-                    self.numeric.evaluated.insert(it.name.to_string(), expanded.span);
+                Part::Parameter(it)
+                    if it.prefix == Prefix::None && it.operator.is_empty() && is_name(&it.name) =>
+                {
+                    self.numeric
+                        .evaluated
+                        .insert(it.name.to_string(), expanded.span);
                     UNKNOWN_TEXT
                 }
                 _ => return self.observer.opaque(EVALUATES_TEXT, expanded.span),
@@ -66,9 +78,13 @@ impl Tracer<'_> {
                 .iter()
                 .fold(expression.to_owned(), |rest, it| rest.replace(it, ""))
                 .contains('=');
-        let is_token = |character: char| character == UNKNOWN || u8::try_from(character).is_ok_and(is_name_byte);
+        let is_token = |character: char| {
+            character == UNKNOWN || u8::try_from(character).is_ok_and(is_name_byte)
+        };
         for token in expression.split(|character| !is_token(character)) {
-            if token.starts_with(|first: char| first.is_ascii_digit()) || token.chars().all(|it| it == UNKNOWN) {
+            if token.starts_with(|first: char| first.is_ascii_digit())
+                || token.chars().all(|it| it == UNKNOWN)
+            {
                 continue;
             }
             if token.contains(UNKNOWN) {
@@ -77,7 +93,10 @@ impl Tracer<'_> {
             }
             if self.stance == Stance::Certain {
                 self.numeric.evaluated.insert(token.to_owned(), span);
-            } else if let Some(value) = self.variable(token).filter(|value| self.afford(value.first().len())) {
+            } else if let Some(value) = self
+                .variable(token)
+                .filter(|value| self.afford(value.first().len()))
+            {
                 self.expand_subscripts(value.first(), span)?;
             }
             if assigns && !NUMERIC_SHELL_VARIABLES.contains(&token) {
@@ -93,18 +112,22 @@ impl Tracer<'_> {
             return Ok(());
         }
         self.observer.opaque(EVALUATES_TEXT, span)?;
-        text.split_once('[').map_or(Ok(()), |(_, subscript)| self.expand_again(subscript, span))
+        text.split_once('[')
+            .map_or(Ok(()), |(_, subscript)| self.expand_again(subscript, span))
     }
 
     /// `[[ … ]]`.
     pub(super) fn test(&mut self, words: &[Word<'_>]) -> Flow {
         let is = |index: Option<usize>, operators: &[&str]| {
             let word = index.and_then(|index| words.get(index));
-            word.and_then(Word::literal).is_some_and(|text| operators.contains(&text.as_str()))
+            word.and_then(Word::literal)
+                .is_some_and(|text| operators.contains(&text.as_str()))
         };
         for (index, word) in words.iter().enumerate() {
             let expanded = self.text_of(word)?;
-            if is(index.checked_sub(1), &NUMERIC_COMPARISONS) || is(Some(index + 1), &NUMERIC_COMPARISONS) {
+            if is(index.checked_sub(1), &NUMERIC_COMPARISONS)
+                || is(Some(index + 1), &NUMERIC_COMPARISONS)
+            {
                 self.evaluate_expanded(word, &expanded)?;
             } else if is(index.checked_sub(1), &["-v"]) {
                 self.tests_name(&expanded)?;
@@ -120,17 +143,26 @@ impl Tracer<'_> {
             self.doubt(&name.text);
             return Ok(());
         }
-        self.observer.opaque("a variable's name is evaluated as code", name.span)?;
+        self.observer
+            .opaque("a variable's name is evaluated as code", name.span)?;
         self.expand_subscripts(&name.text, name.span)
     }
 
     /// A value for a variable that holds an unknown number. Only [`Stance::Likely`] ever looks at which.
     pub(super) fn some_number(&self) -> Items {
-        Items::one(if self.stance == Stance::Certain { "0" } else { UNKNOWN_TEXT }, Default::default())
+        Items::one(
+            if self.stance == Stance::Certain {
+                "0"
+            } else {
+                UNKNOWN_TEXT
+            },
+            Default::default(),
+        )
     }
 
     pub(super) fn note_assignment(&mut self, name: &str, value: Option<&Items>) {
-        if self.stance == Stance::Certain && value.is_some_and(|items| !items.texts.iter().all(|text| is_number(text)))
+        if self.stance == Stance::Certain
+            && value.is_some_and(|items| !items.texts.iter().all(|text| is_number(text)))
         {
             self.numeric.given_text.insert(name.to_owned());
         }
@@ -142,16 +174,26 @@ impl Tracer<'_> {
             let inherited = (self.environment)(name);
             !self.numeric.given_text.contains(name)
                 && inherited.is_none_or(is_number)
-                && (!may_be_shells_own || inherited.is_some() || NUMERIC_SHELL_VARIABLES.contains(&name))
+                && (!may_be_shells_own
+                    || inherited.is_some()
+                    || NUMERIC_SHELL_VARIABLES.contains(&name))
         };
-        let doubtful = self.numeric.evaluated.iter().filter(|(name, _)| !is_numeric(name)).map(|(_, span)| *span);
-        doubtful.min_by_key(|span| span.start).map_or(Ok(()), |span| self.observer.opaque(EVALUATES_TEXT, span))
+        let doubtful = self
+            .numeric
+            .evaluated
+            .iter()
+            .filter(|(name, _)| !is_numeric(name))
+            .map(|(_, span)| *span);
+        doubtful
+            .min_by_key(|span| span.start)
+            .map_or(Ok(()), |span| self.observer.opaque(EVALUATES_TEXT, span))
     }
 }
 
 /// Whether text is a number, or braces that expand to numbers. What matters is that it can name no variable.
 fn is_number(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_digit() || b"-{}.,".contains(&byte))
+    text.bytes()
+        .all(|byte| byte.is_ascii_digit() || b"-{}.,".contains(&byte))
 }
 
 pub(super) fn yields_number(part: &Part<'_>) -> bool {

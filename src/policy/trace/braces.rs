@@ -49,7 +49,10 @@ pub(super) fn tokenise<'w>(mut text: &'w str, braces_are_live: bool, pieces: &mu
 }
 
 /// The words that `pieces` expands to, in order, or `None` once `afford` declines to pay for more.
-pub(super) fn expand<'w>(pieces: Vec<Piece<'w>>, mut afford: impl FnMut(usize) -> bool) -> Option<Vec<Vec<Piece<'w>>>> {
+pub(super) fn expand<'w>(
+    pieces: Vec<Piece<'w>>,
+    mut afford: impl FnMut(usize) -> bool,
+) -> Option<Vec<Vec<Piece<'w>>>> {
     let (mut unfinished, mut finished) = (vec![pieces], Vec::new());
     while let Some(word) = unfinished.pop() {
         let Some((open, close)) = first_group(&word) else {
@@ -57,11 +60,25 @@ pub(super) fn expand<'w>(pieces: Vec<Piece<'w>>, mut afford: impl FnMut(usize) -
             continue;
         };
         let (before, inside, after) = (&word[..open], &word[open + 1..close], &word[close + 1..]);
-        let weight: usize = before.iter().chain(after).map(|piece| piece.text().len() + PIECE_COST).sum();
+        let weight: usize = before
+            .iter()
+            .chain(after)
+            .map(|piece| piece.text().len() + PIECE_COST)
+            .sum();
         let items = sequence(inside).unwrap_or_default();
-        let choices: Vec<&[Piece<'w>]> = if items.is_empty() { choices(inside) } else { items.chunks(1).collect() };
+        let choices: Vec<&[Piece<'w>]> = if items.is_empty() {
+            choices(inside)
+        } else {
+            items.chunks(1).collect()
+        };
         for choice in choices.into_iter().rev() {
-            if !afford(weight + choice.iter().map(|piece| piece.text().len() + PIECE_COST).sum::<usize>()) {
+            if !afford(
+                weight
+                    + choice
+                        .iter()
+                        .map(|piece| piece.text().len() + PIECE_COST)
+                        .sum::<usize>(),
+            ) {
                 return None;
             }
             unfinished.push([before, choice, after].concat());
@@ -77,7 +94,10 @@ fn first_group(word: &[Piece<'_>]) -> Option<(usize, usize)> {
     for (index, piece) in word.iter().enumerate() {
         match piece {
             Piece::Open => open.push((index, false)),
-            Piece::Comma => open.last_mut().into_iter().for_each(|(_, has_comma)| *has_comma = true),
+            Piece::Comma => open
+                .last_mut()
+                .into_iter()
+                .for_each(|(_, has_comma)| *has_comma = true),
             Piece::Close => {
                 if let Some((start, has_comma)) = open.pop()
                     && first.is_none_or(|(leftmost, _)| start < leftmost)
@@ -95,31 +115,43 @@ fn first_group(word: &[Piece<'_>]) -> Option<(usize, usize)> {
 fn choices<'p, 'w>(inside: &'p [Piece<'w>]) -> Vec<&'p [Piece<'w>]> {
     let mut depth = 0_usize;
     let is_own_comma = |piece: &Piece<'_>| {
-        depth =
-            (depth + usize::from(matches!(piece, Piece::Open))).saturating_sub(matches!(piece, Piece::Close).into());
+        depth = (depth + usize::from(matches!(piece, Piece::Open)))
+            .saturating_sub(matches!(piece, Piece::Close).into());
         depth == 0 && matches!(piece, Piece::Comma)
     };
     inside.split(is_own_comma).collect()
 }
 
 fn sequence<'w>(inside: &[Piece<'_>]) -> Option<Vec<Piece<'w>>> {
-    let [Piece::Text(text)] = inside else { return None };
+    let [Piece::Text(text)] = inside else {
+        return None;
+    };
     let (from, rest) = text.split_once("..")?;
-    let (to, has_step) = rest.split_once("..").map_or((rest, false), |(to, _)| (to, true));
+    let (to, has_step) = rest
+        .split_once("..")
+        .map_or((rest, false), |(to, _)| (to, true));
     let unknown = || Some(vec![Piece::Text(UNKNOWN_TEXT.into())]);
     if let (Ok(first), Ok(last)) = (from.parse::<i64>(), to.parse::<i64>()) {
-        let is_padded = [from, to].iter().any(|bound| bound.len() > 1 && bound.starts_with('0'));
+        let is_padded = [from, to]
+            .iter()
+            .any(|bound| bound.len() > 1 && bound.starts_with('0'));
         if has_step || is_padded || first > last || first.abs_diff(last) > MAX_SEQUENCE {
             return unknown();
         }
-        return Some((first..=last).map(|number| Piece::Text(number.to_string().into())).collect());
+        return Some(
+            (first..=last)
+                .map(|number| Piece::Text(number.to_string().into()))
+                .collect(),
+        );
     }
     match (from.as_bytes(), to.as_bytes()) {
         (&[first], &[last]) if !first.is_ascii_alphabetic() || !last.is_ascii_alphabetic() => None,
         (&[first], &[last]) if has_step || first > last => unknown(),
-        (&[first], &[last]) => {
-            Some((first..=last).map(|letter| Piece::Text(char::from(letter).to_string().into())).collect())
-        }
+        (&[first], &[last]) => Some(
+            (first..=last)
+                .map(|letter| Piece::Text(char::from(letter).to_string().into()))
+                .collect(),
+        ),
         _ => None,
     }
 }

@@ -43,7 +43,10 @@ impl Tracer<'_> {
     pub(super) fn conditionally(&mut self, walk: impl FnOnce(&mut Self) -> Flow) -> Flow {
         let branches = &mut self.branches;
         branches.entered += 1;
-        branches.open.push(Region { depth: branches.open.len(), id: branches.entered });
+        branches.open.push(Region {
+            depth: branches.open.len(),
+            id: branches.entered,
+        });
         self.conditions += 1;
         let walked = walk(self);
         self.conditions -= 1;
@@ -70,7 +73,11 @@ impl Tracer<'_> {
 
     /// What `name` would still hold if the assignment about to be made were skipped.
     pub(super) fn value_if_skipped(&self, name: &str) -> Option<Otherwise> {
-        let region = *self.branches.open.last().filter(|_| self.stance == Stance::Likely)?;
+        let region = *self
+            .branches
+            .open
+            .last()
+            .filter(|_| self.stance == Stance::Likely)?;
         let old = self.variable(name)?;
         let is_telling = !matches!(old.first(), "" | UNKNOWN_TEXT);
         let texts = match old.otherwise {
@@ -82,7 +89,11 @@ impl Tracer<'_> {
 
     /// Picks between the values that a variable may hold.
     pub(super) fn chosen(&mut self, mut items: Items) -> Items {
-        if let Some(other) = items.otherwise.take().filter(|other| !self.branches.is_open(other.region)) {
+        if let Some(other) = items
+            .otherwise
+            .take()
+            .filter(|other| !self.branches.is_open(other.region))
+        {
             self.branches.doubtful_uses += 1;
             if self.branches.takes_other_values || items.first().is_empty() {
                 items.texts = other.texts;
@@ -93,7 +104,10 @@ impl Tracer<'_> {
 
     /// Walks a step once more, with the values that skipped assignments would have left.
     pub(super) fn with_other_values(&mut self, step: &Step<'_>) -> Flow {
-        let has_documents = step.redirects.iter().any(|redirect| redirect.target.is_document());
+        let has_documents = step
+            .redirects
+            .iter()
+            .any(|redirect| redirect.target.is_document());
         if self.branches.takes_other_values || has_documents || !self.afford(step.span.len()) {
             return Ok(());
         }

@@ -22,24 +22,36 @@ const READERS: [(&str, &str, &str, &str); 3] = [
 
 impl Tracer<'_> {
     pub(super) fn builtin(&mut self, args: &[Arg], span: Span) -> Flow {
-        let Some((name, rest)) = args.split_first() else { return Ok(()) };
+        let Some((name, rest)) = args.split_first() else {
+            return Ok(());
+        };
         if self.grammar == Grammar::Cmd {
             return self.cmd_builtin(&name.text.to_ascii_lowercase(), rest, span);
         }
         match name.text.as_str() {
             "cd" | "pushd" => self.cd(rest),
             // Shell functions that activate an environment, and so may set any variable.
-            "conda" | "mamba" | "micromamba" | "module" | "nvm" | "workon" => self.scope.frame.uncertain = true,
+            "conda" | "mamba" | "micromamba" | "module" | "nvm" | "workon" => {
+                self.scope.frame.uncertain = true
+            }
             "sleep" => self.note_guard(),
             "popd" => self.scope.frame.directory = None,
-            "alias" if self.stance == Stance::Certain => self.observer.opaque("an alias renames commands", span)?,
+            "alias" if self.stance == Stance::Certain => {
+                self.observer.opaque("an alias renames commands", span)?
+            }
             "alias" => {
                 let definitions = rest.iter().filter_map(|arg| arg.text.split_once('='));
-                self.scope.aliases.extend(definitions.map(|(name, value)| (name.to_owned(), value.into())));
+                self.scope
+                    .aliases
+                    .extend(definitions.map(|(name, value)| (name.to_owned(), value.into())));
             }
-            "declare" | "export" | "local" | "readonly" | "typeset" => self.declare(&name.text, rest)?,
+            "declare" | "export" | "local" | "readonly" | "typeset" => {
+                self.declare(&name.text, rest)?
+            }
             "getopts" => match Options::parse(rest, "").operands {
-                [letters, ..] if !letters.is_known() => self.observer.opaque(NAMES_CODE, letters.span)?,
+                [letters, ..] if !letters.is_known() => {
+                    self.observer.opaque(NAMES_CODE, letters.span)?
+                }
                 [_, name, ..] => self.store(name, Items::unknown())?,
                 _ => {}
             },
@@ -51,14 +63,22 @@ impl Tracer<'_> {
                     self.evaluate(&expression.text, expression.span)?;
                 }
             }
-            "printf" | "wait" => self.stores_by_option(if name.text == "wait" { "-p" } else { "-v" }, rest)?,
+            "printf" | "wait" => {
+                self.stores_by_option(if name.text == "wait" { "-p" } else { "-v" }, rest)?
+            }
             "set" => self.set(rest, span)?,
             "shift" => self.shift(rest),
             "test" | "[" => self.test_builtin(rest)?,
             "unset" => self.unset(rest)?,
             other => {
-                if let Some(&(_, valued, naming, default)) = READERS.iter().find(|reader| reader.0 == other) {
-                    self.read(&Options::parse(rest, valued), naming, &name.with_text(default))?;
+                if let Some(&(_, valued, naming, default)) =
+                    READERS.iter().find(|reader| reader.0 == other)
+                {
+                    self.read(
+                        &Options::parse(rest, valued),
+                        naming,
+                        &name.with_text(default),
+                    )?;
                 }
             }
         }
@@ -66,15 +86,27 @@ impl Tracer<'_> {
     }
 
     fn cmd_builtin(&mut self, name: &str, args: &[Arg], span: Span) -> Flow {
-        let operands = &args[args.iter().take_while(|arg| arg.text.len() == 2 && arg.text.starts_with('/')).count()..];
+        let operands = &args[args
+            .iter()
+            .take_while(|arg| arg.text.len() == 2 && arg.text.starts_with('/'))
+            .count()..];
         let text = Arg::join(operands).text;
         match (name, text.split_once('=')) {
-            ("cd" | "chdir" | "pushd", _) if !text.is_empty() => self.change_directory(&text.replace('\\', "/")),
+            ("cd" | "chdir" | "pushd", _) if !text.is_empty() => {
+                self.change_directory(&text.replace('\\', "/"))
+            }
             // `set /a` can assign several variables in one expression.
-            ("set", Some(_)) if operands.len() < args.len() => self.observer.opaque(NAMES_CODE, span)?,
+            ("set", Some(_)) if operands.len() < args.len() => {
+                self.observer.opaque(NAMES_CODE, span)?
+            }
             ("set", Some((name, value))) => {
                 let value = Items::one(value, Marks::default());
-                self.assign(&name.to_ascii_uppercase(), Some(value), Reach::Programs, span)?;
+                self.assign(
+                    &name.to_ascii_uppercase(),
+                    Some(value),
+                    Reach::Programs,
+                    span,
+                )?;
             }
             ("set", None) if text.contains(UNKNOWN) => self.observer.opaque(NAMES_CODE, span)?,
             _ => {}
@@ -89,8 +121,14 @@ impl Tracer<'_> {
             Some(target) => Some(Items::one(&target.text, Marks::default())),
             None => self.variable("HOME"),
         };
-        let old = self.scope.frame.directory.as_deref().map(|old| Items::one(old, Marks::default()));
-        self.scope.set("OLDPWD", old.or_else(|| Some(Items::unknown())), false);
+        let old = self
+            .scope
+            .frame
+            .directory
+            .as_deref()
+            .map(|old| Items::one(old, Marks::default()));
+        self.scope
+            .set("OLDPWD", old.or_else(|| Some(Items::unknown())), false);
         match target {
             Some(target) => self.change_directory(target.first()),
             None => self.scope.frame.directory = None,
@@ -103,7 +141,9 @@ impl Tracer<'_> {
             *directory = None;
         } else if !target.is_empty() {
             let path = path::resolve(directory.as_deref(), target);
-            let is_known = path::is_absolute(&path) && !path.contains(UNKNOWN) && path.len() <= MAX_DIRECTORY_BYTES;
+            let is_known = path::is_absolute(&path)
+                && !path.contains(UNKNOWN)
+                && path.len() <= MAX_DIRECTORY_BYTES;
             *directory = is_known.then(|| path.into());
         }
     }
@@ -118,21 +158,36 @@ impl Tracer<'_> {
         if options.has("-p") && options.operands.iter().all(|arg| is_name(&arg.text)) {
             return Ok(());
         }
-        let (evaluates, makes_array, transforms) =
-            (options.has("-n -i"), options.has("-a -A"), options.has("-n -i -l -u -A"));
-        let is_local = !self.functions.is_empty() && !is_export && builtin != "readonly" && !options.has("-g");
+        let (evaluates, makes_array, transforms) = (
+            options.has("-n -i"),
+            options.has("-a -A"),
+            options.has("-n -i -l -u -A"),
+        );
+        let is_local =
+            !self.functions.is_empty() && !is_export && builtin != "readonly" && !options.has("-g");
         let has_unknown_options = options.are_computed();
-        let reach = if is_export || options.has("-x") { Reach::Programs } else { Reach::Shell };
+        let reach = if is_export || options.has("-x") {
+            Reach::Programs
+        } else {
+            Reach::Shell
+        };
         for arg in options.operands {
             // References and integers evaluate what they are given. An array parses and expands a value like `(…)`.
             let may_be_array = !is_export || makes_array;
-            let may_be_list =
-                arg.loose || arg.text.split_once('=').is_some_and(|(_, value)| value.starts_with(['(', UNKNOWN]));
+            let may_be_list = arg.loose
+                || arg
+                    .text
+                    .split_once('=')
+                    .is_some_and(|(_, value)| value.starts_with(['(', UNKNOWN]));
             if (!is_export && evaluates) || (may_be_array && may_be_list) || has_unknown_options {
-                self.observer.opaque("a variable's value is evaluated as code", arg.span)?;
+                self.observer
+                    .opaque("a variable's value is evaluated as code", arg.span)?;
             }
             if is_local && let Some(function) = self.functions.last_mut() {
-                function.shadowed.push(self.scope.save(arg.text.split(['=', '+']).next().unwrap_or_default()));
+                function.shadowed.push(
+                    self.scope
+                        .save(arg.text.split(['=', '+']).next().unwrap_or_default()),
+                );
             }
             match arg.text.split_once('=') {
                 Some((name, value)) => {
@@ -143,11 +198,21 @@ impl Tracer<'_> {
                         Some(elements) => elements.into(),
                         None => Items::one(value, arg.marks.clone()),
                     };
-                    self.store_as(&arg.with_text(appended_to.unwrap_or(name)), Some(value), reach)?;
+                    self.store_as(
+                        &arg.with_text(appended_to.unwrap_or(name)),
+                        Some(value),
+                        reach,
+                    )?;
                 }
                 None => {
                     let value = self.variable(&arg.text).filter(|_| !is_local);
-                    let value = value.map(|value| if self.afford_items(&value) { value } else { Items::unknown() });
+                    let value = value.map(|value| {
+                        if self.afford_items(&value) {
+                            value
+                        } else {
+                            Items::unknown()
+                        }
+                    });
                     let value = value.or_else(|| self.scope.frame.uncertain.then(Items::unknown));
                     self.store_as(arg, value, reach)?;
                 }
@@ -182,22 +247,40 @@ impl Tracer<'_> {
         if may_assign || options.are_computed() {
             self.observer.opaque(NAMES_CODE, Arg::join(args).span)?;
         }
-        let Some(name) = options.values(option).last() else { return Ok(()) };
-        let printed = printf(options.operands).filter(|text| option == "-v" && self.afford(text.len()));
-        self.store(&name, printed.map_or_else(Items::unknown, |text| Items::one(text, Marks::default())))
+        let Some(name) = options.values(option).last() else {
+            return Ok(());
+        };
+        let printed =
+            printf(options.operands).filter(|text| option == "-v" && self.afford(text.len()));
+        self.store(
+            &name,
+            printed.map_or_else(Items::unknown, |text| Items::one(text, Marks::default())),
+        )
     }
 
     fn read(&mut self, options: &Options<'_>, naming_option: &str, default: &Arg) -> Flow {
         if options.has("-C") || options.are_computed() {
             self.observer.opaque(NAMES_CODE, default.span)?;
         }
-        let mut names: Vec<Arg> = options.values(naming_option).chain(options.operands.iter().cloned()).collect();
+        let mut names: Vec<Arg> = options
+            .values(naming_option)
+            .chain(options.operands.iter().cloned())
+            .collect();
         self.note_guard();
         let input = Rc::clone(&self.input);
-        let is_followed = self.stance == Stance::Likely && !input.approximate && self.afford(input.text.len());
+        let is_followed =
+            self.stance == Stance::Likely && !input.approximate && self.afford(input.text.len());
         // All the lines stand in for the one that a loop reads at a time.
-        let mut rest = Some(input.text.as_str()).filter(|_| is_followed).map(str::trim).unwrap_or_default();
-        let value = |text: &str| Items::one(if text.is_empty() { UNKNOWN_TEXT } else { text }, input.marks.clone());
+        let mut rest = Some(input.text.as_str())
+            .filter(|_| is_followed)
+            .map(str::trim)
+            .unwrap_or_default();
+        let value = |text: &str| {
+            Items::one(
+                if text.is_empty() { UNKNOWN_TEXT } else { text },
+                input.marks.clone(),
+            )
+        };
         let Some(last) = names.pop() else {
             self.note_assignment(&default.text, Some(&Items::unknown()));
             self.scope.set(&default.text, Some(value(rest)), false);
@@ -219,8 +302,11 @@ impl Tracer<'_> {
         let options = Options::parse_with_plus(args, "-o +o");
         self.scope.frame.uncertain |= options.turns_on("-u", "nounset");
         self.scope.frame.exports_all |= options.turns_on("-a", "allexport");
-        if options.changes_parsing() || (!options.ended && options.operands.first().is_some_and(could_be_option)) {
-            self.observer.opaque("a shell option changes what later words mean", span)?;
+        if options.changes_parsing()
+            || (!options.ended && options.operands.first().is_some_and(could_be_option))
+        {
+            self.observer
+                .opaque("a shell option changes what later words mean", span)?;
         }
         if options.ended || !options.operands.is_empty() {
             self.scope.frame.positional = Some(options.operands.into());
@@ -229,11 +315,21 @@ impl Tracer<'_> {
     }
 
     fn shift(&mut self, args: &[Arg]) {
-        let count = args.first().map_or(Some(1), |count| count.text.parse::<usize>().ok());
-        let all = self.scope.frame.positional.take().filter(|all| self.afford_items(all));
+        let count = args
+            .first()
+            .map_or(Some(1), |count| count.text.parse::<usize>().ok());
+        let all = self
+            .scope
+            .frame
+            .positional
+            .take()
+            .filter(|all| self.afford_items(all));
         self.scope.frame.positional = all.zip(count).and_then(|(all, count)| {
             let (dropped, kept) = all.texts.split_at_checked(count)?;
-            dropped.iter().all(|text| !text.contains(UNKNOWN)).then(|| Items::new(kept.into(), all.marks.clone()))
+            dropped
+                .iter()
+                .all(|text| !text.contains(UNKNOWN))
+                .then(|| Items::new(kept.into(), all.marks.clone()))
         });
     }
 
@@ -241,11 +337,12 @@ impl Tracer<'_> {
     fn test_builtin(&mut self, args: &[Arg]) -> Flow {
         self.note_guard();
         if let Some(loose) = args.iter().find(|arg| arg.loose && arg.text != "]") {
-            self.observer.opaque("an unquoted word in a test could be any test", loose.span)?;
+            self.observer
+                .opaque("an unquoted word in a test could be any test", loose.span)?;
         }
         for pair in args.windows(2) {
-            let is_name_test =
-                pair[0].text == "-v" || (could_be_option(&pair[0]) && pair[1].text.contains(['[', UNKNOWN]));
+            let is_name_test = pair[0].text == "-v"
+                || (could_be_option(&pair[0]) && pair[1].text.contains(['[', UNKNOWN]));
             if is_name_test {
                 self.tests_name(&pair[1])?;
             }
@@ -259,7 +356,8 @@ impl Tracer<'_> {
         for name in options.operands {
             // Calls that were judged as the function's may now reach a program, in a loop or in another function.
             if names_functions || self.scope.function(&name.text).is_some() {
-                self.observer.opaque("removing a function changes what its name runs", name.span)?;
+                self.observer
+                    .opaque("removing a function changes what its name runs", name.span)?;
                 self.scope.define(&name.text, None, false);
             }
             if !names_functions {
@@ -277,5 +375,9 @@ fn could_be_option(arg: &Arg) -> bool {
 /// Whether a `printf` format may hold `%n`, which assigns to the variable that its argument names.
 fn may_count(format: &str) -> bool {
     let is_modifier = |character| "-+ #'.*0123456789hjlLtz".contains(character);
-    format.contains(UNKNOWN) || format.split('%').skip(1).any(|it| it.trim_start_matches(is_modifier).starts_with('n'))
+    format.contains(UNKNOWN)
+        || format
+            .split('%')
+            .skip(1)
+            .any(|it| it.trim_start_matches(is_modifier).starts_with('n'))
 }

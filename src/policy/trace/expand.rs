@@ -30,11 +30,18 @@ impl<'w> Expansion<'w> {
     }
 
     fn arg(&self, text: String) -> Arg {
-        Arg { loose: self.loose, marks: self.marks.clone(), content: self.content.clone(), ..Arg::new(text, self.span) }
+        Arg {
+            loose: self.loose,
+            marks: self.marks.clone(),
+            content: self.content.clone(),
+            ..Arg::new(text, self.span)
+        }
     }
 
     fn fields(&self, pieces: &[Piece<'_>], args: &mut Vec<Arg>) {
-        let fields = pieces.split(|piece| matches!(piece, Piece::Break)).filter(|field| !field.is_empty());
+        let fields = pieces
+            .split(|piece| matches!(piece, Piece::Break))
+            .filter(|field| !field.is_empty());
         args.extend(fields.map(|field| self.arg(concatenate(field))));
     }
 }
@@ -45,21 +52,35 @@ impl Tracer<'_> {
         if let [Part::Bare(text)] = word.parts[..]
             && !text.bytes().any(|byte| matches!(byte, b'{' | b'~' | 0))
         {
-            args.push(Arg { loose: is_pattern(text), ..Arg::new(text, self.locate(word.span)) });
+            args.push(Arg {
+                loose: is_pattern(text),
+                ..Arg::new(text, self.locate(word.span))
+            });
             return Ok(());
         }
         let mut expansion = self.expansion(word, true)?;
         let pieces = std::mem::take(&mut expansion.pieces);
         // Shells differ on which braces expand, and dash expands none.
-        let has_braces =
-            pieces.windows(2).any(|pair| matches!(pair, [Piece::Open, next] if !matches!(next, Piece::Close)));
-        expansion.loose |= has_braces || pieces.iter().filter(|piece| matches!(piece, Piece::Close)).count() > 1;
+        let has_braces = pieces
+            .windows(2)
+            .any(|pair| matches!(pair, [Piece::Open, next] if !matches!(next, Piece::Close)));
+        expansion.loose |= has_braces
+            || pieces
+                .iter()
+                .filter(|piece| matches!(piece, Piece::Close))
+                .count()
+                > 1;
         if !has_braces {
             expansion.fields(&pieces, args);
         } else if let Some(words) = braces::expand(pieces, |bytes| self.afford(bytes)) {
-            words.iter().for_each(|pieces| expansion.fields(pieces, args));
+            words
+                .iter()
+                .for_each(|pieces| expansion.fields(pieces, args));
         } else {
-            args.push(Arg { loose: true, ..expansion.arg(UNKNOWN.into()) });
+            args.push(Arg {
+                loose: true,
+                ..expansion.arg(UNKNOWN.into())
+            });
         }
         Ok(())
     }
@@ -67,7 +88,10 @@ impl Tracer<'_> {
     /// The word as one string, the way an assignment or a here-document takes it.
     pub(super) fn text_of(&mut self, word: &Word<'_>) -> Flow<Arg> {
         let expansion = self.expansion(word, false)?;
-        Ok(Arg { loose: false, ..expansion.arg(concatenate(&expansion.pieces)) })
+        Ok(Arg {
+            loose: false,
+            ..expansion.arg(concatenate(&expansion.pieces))
+        })
     }
 
     pub(super) fn array(&mut self, elements: &[Word<'_>]) -> Flow<Vec<Arg>> {
@@ -75,16 +99,27 @@ impl Tracer<'_> {
         for element in elements {
             self.expand(element, &mut args)?;
             if matches!(element.parts[..], [Part::Bare(text), ..] if text.starts_with('[')) {
-                self.observer.opaque("an array subscript is evaluated as code", self.locate(element.span))?;
+                self.observer.opaque(
+                    "an array subscript is evaluated as code",
+                    self.locate(element.span),
+                )?;
             }
         }
         Ok(args)
     }
 
     fn expansion<'w>(&mut self, word: &'w Word<'_>, splits: bool) -> Flow<Expansion<'w>> {
-        let mut expansion = Expansion { splits, span: self.locate(word.span), ..Expansion::default() };
+        let mut expansion = Expansion {
+            splits,
+            span: self.locate(word.span),
+            ..Expansion::default()
+        };
         self.parts(&word.parts, &mut expansion)?;
-        if expansion.pieces.iter().any(|piece| piece.text().contains(UNKNOWN)) {
+        if expansion
+            .pieces
+            .iter()
+            .any(|piece| piece.text().contains(UNKNOWN))
+        {
             expansion.marks.merge(&self.script_marks);
         }
         Ok(expansion)
@@ -95,19 +130,28 @@ impl Tracer<'_> {
         for (index, part) in parts.iter().enumerate() {
             match part {
                 Part::Bare(text) => {
-                    let text = if index == 0 { self.tilde(text, parts.len() == 1, expansion) } else { text };
+                    let text = if index == 0 {
+                        self.tilde(text, parts.len() == 1, expansion)
+                    } else {
+                        text
+                    };
                     expansion.loose |= is_pattern(text);
                     braces::tokenise(text, expansion.splits, &mut expansion.pieces);
                 }
                 Part::Quoted(text) => expansion.push(text.as_ref()),
-                Part::Parameter(parameter) => self.nested(span, |tracer| tracer.parameter(parameter, expansion))?,
+                Part::Parameter(parameter) => {
+                    self.nested(span, |tracer| tracer.parameter(parameter, expansion))?
+                }
                 Part::Substitution { body, quoted } => {
-                    let output = self.nested(span, |tracer| tracer.subshell_output(|tracer| tracer.list(body)))?;
+                    let output = self.nested(span, |tracer| {
+                        tracer.subshell_output(|tracer| tracer.list(body))
+                    })?;
                     self.substitute(output, *quoted, expansion);
                 }
                 Part::Backticks { source, quoted } => {
                     let (code, grammar) = (Arg::new(source.as_ref(), span), self.grammar);
-                    let output = self.subshell_output(|tracer| tracer.script(&code, grammar, OnError::Refuse))?;
+                    let output = self
+                        .subshell_output(|tracer| tracer.script(&code, grammar, OnError::Refuse))?;
                     self.substitute(output, *quoted, expansion);
                 }
                 Part::Arithmetic(expression) => {
@@ -115,7 +159,9 @@ impl Tracer<'_> {
                     expansion.push(UNKNOWN_TEXT);
                 }
                 Part::Process { body, reads: false } => {
-                    let output = self.nested(span, |tracer| tracer.subshell_output(|tracer| tracer.list(body)))?;
+                    let output = self.nested(span, |tracer| {
+                        tracer.subshell_output(|tracer| tracer.list(body))
+                    })?;
                     expansion.marks.merge(&output.marks);
                     expansion.content = Some(Rc::new(output));
                     expansion.push("/dev/fd/63");
@@ -137,10 +183,23 @@ impl Tracer<'_> {
     }
 
     /// Expands a leading `~` and returns the rest.
-    fn tilde<'w>(&mut self, text: &'w str, is_whole_word: bool, expansion: &mut Expansion<'w>) -> &'w str {
-        let Some(rest) = text.strip_prefix('~').filter(|rest| is_whole_word || rest.contains('/')) else { return text };
+    fn tilde<'w>(
+        &mut self,
+        text: &'w str,
+        is_whole_word: bool,
+        expansion: &mut Expansion<'w>,
+    ) -> &'w str {
+        let Some(rest) = text
+            .strip_prefix('~')
+            .filter(|rest| is_whole_word || rest.contains('/'))
+        else {
+            return text;
+        };
         let (user, rest) = rest.split_at(rest.find(['/', '{']).unwrap_or(rest.len()));
-        match self.variable("HOME").filter(|home| user.is_empty() && self.afford_items(home)) {
+        match self
+            .variable("HOME")
+            .filter(|home| user.is_empty() && self.afford_items(home))
+        {
             Some(home) if home.first() != UNKNOWN_TEXT => expansion.push(home.first().to_owned()),
             // Kept as written, so that it still matches an entry that is written the same way.
             _ if self.stance == Stance::Likely => expansion.push(&text[..=user.len()]),
@@ -159,8 +218,17 @@ impl Tracer<'_> {
 
     fn substitute(&mut self, output: Stream, quoted: bool, expansion: &mut Expansion<'_>) {
         expansion.marks.merge(&output.marks);
-        let is_usable = self.stance == Stance::Likely && !output.approximate && self.afford(output.text.len());
-        self.insert(if is_usable { output.text.trim_end_matches('\n') } else { UNKNOWN_TEXT }, quoted, expansion);
+        let is_usable =
+            self.stance == Stance::Likely && !output.approximate && self.afford(output.text.len());
+        self.insert(
+            if is_usable {
+                output.text.trim_end_matches('\n')
+            } else {
+                UNKNOWN_TEXT
+            },
+            quoted,
+            expansion,
+        );
     }
 
     /// Adds the result of an expansion, splitting it into fields unless it is quoted.
@@ -171,11 +239,24 @@ impl Tracer<'_> {
         expansion.loose |= text.contains(UNKNOWN) || is_pattern(text);
         let ifs = self.variable("IFS");
         let is_usable = |ifs: &&str| ifs.len() <= MAX_SEPARATORS && !ifs.contains(UNKNOWN);
-        let separators = ifs.as_ref().map(Items::first).filter(is_usable).unwrap_or(" \t\n");
+        let separators = ifs
+            .as_ref()
+            .map(Items::first)
+            .filter(is_usable)
+            .unwrap_or(" \t\n");
         // A field takes far more memory than its text, so each is paid for.
-        let breaks = text.matches(|character| separators.contains(character)).count();
-        let text = if breaks == 0 || self.afford(breaks * STEP_COST) { text } else { UNKNOWN_TEXT };
-        for (index, field) in text.split(|character| separators.contains(character)).enumerate() {
+        let breaks = text
+            .matches(|character| separators.contains(character))
+            .count();
+        let text = if breaks == 0 || self.afford(breaks * STEP_COST) {
+            text
+        } else {
+            UNKNOWN_TEXT
+        };
+        for (index, field) in text
+            .split(|character| separators.contains(character))
+            .enumerate()
+        {
             if index > 0 {
                 expansion.pieces.push(Piece::Break);
             }
@@ -192,7 +273,10 @@ impl Tracer<'_> {
 }
 
 fn is_pattern(text: &str) -> bool {
-    text != "[" && text.bytes().any(|byte| matches!(byte, b'*' | b'?' | b'[' | b'('))
+    text != "["
+        && text
+            .bytes()
+            .any(|byte| matches!(byte, b'*' | b'?' | b'[' | b'('))
 }
 
 fn concatenate(pieces: &[Piece<'_>]) -> String {

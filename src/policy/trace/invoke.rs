@@ -23,9 +23,12 @@ pub(super) enum Lookup {
 
 impl Tracer<'_> {
     pub(super) fn invoke(&mut self, args: &[Arg], span: Span, lookup: Lookup) -> Flow {
-        let Some(name) = args.first() else { return Ok(()) };
+        let Some(name) = args.first() else {
+            return Ok(());
+        };
         if !name.is_known() {
-            self.observer.opaque("the command's name is computed", name.span)?;
+            self.observer
+                .opaque("the command's name is computed", name.span)?;
         }
         if name.text.starts_with(UNKNOWN) && name.text.trim_matches(UNKNOWN).is_empty() {
             // As in `eval "$(direnv export bash)"`, it may set any variable.
@@ -41,21 +44,27 @@ impl Tracer<'_> {
         }
 
         let program = programs::name_of(&name.text, self.grammar);
-        let by_shell = !matches!(lookup, Lookup::Program | Lookup::ProgramOrTask) && !name.text.contains('/');
+        let by_shell =
+            !matches!(lookup, Lookup::Program | Lookup::ProgramOrTask) && !name.text.contains('/');
         let launch = programs::launch(&program, args, self.grammar);
         let call = Call {
             program: &program,
             args,
             own_args: launch.as_ref().map(|launch| launch.own_args),
             inner_command: launch.as_ref().and_then(Launch::inner_command),
-            script: launch.as_ref().and_then(|launch| launch.payload.script_file()),
+            script: launch
+                .as_ref()
+                .and_then(|launch| launch.payload.script_file()),
             by_shell,
             may_be_namesake: matches!(lookup, Lookup::ProgramOrTask | Lookup::AnythingOrTask)
                 || (name.text.contains('/') && !path::is_absolute(&name.text)),
             input: &self.input,
             output_is_read: self.output.is_some(),
             files: &self.files,
-            place: Place { directory: self.scope.frame.directory.as_deref(), home: (self.environment)("HOME") },
+            place: Place {
+                directory: self.scope.frame.directory.as_deref(),
+                home: (self.environment)("HOME"),
+            },
             span,
         };
         let mut marks = Marks::default();
@@ -64,7 +73,9 @@ impl Tracer<'_> {
 
         if let Some(launch) = launch {
             self.charge(args.len() + STEP_COST, span)?;
-            self.output.iter_mut().for_each(|capture| capture.stream.marks.merge(&marks));
+            self.output
+                .iter_mut()
+                .for_each(|capture| capture.stream.marks.merge(&marks));
             return self.nested(span, |tracer| tracer.launch(&launch, args, span));
         }
         if by_shell {
@@ -82,12 +93,16 @@ impl Tracer<'_> {
             return Ok(());
         }
         let hooks = programs::hooks(program, args);
-        hooks.iter().try_for_each(|code| self.deferred(|tracer| tracer.script(code, Grammar::Sh, OnError::Skip)))
+        hooks.iter().try_for_each(|code| {
+            self.deferred(|tracer| tracer.script(code, Grammar::Sh, OnError::Skip))
+        })
     }
 
     /// Follows the commands that a program in another language starts from string literals.
     fn inline_code(&mut self, program: &str, args: &[Arg], span: Span) -> Flow {
-        let Some(inline) = programs::inline_code(program, args) else { return Ok(()) };
+        let Some(inline) = programs::inline_code(program, args) else {
+            return Ok(());
+        };
         let input = Rc::clone(&self.input);
         let mut texts = inline.texts;
         if inline.reads_input && self.afford(input.text.len()) {
@@ -105,7 +120,8 @@ impl Tracer<'_> {
                         [line] => tracer.script(&Arg::new(line, at), Grammar::Sh, OnError::Skip),
                         argv => {
                             tracer.charge(argv.iter().map(String::len).sum(), at)?;
-                            let argv: Vec<Arg> = argv.iter().map(|word| Arg::new(word, at)).collect();
+                            let argv: Vec<Arg> =
+                                argv.iter().map(|word| Arg::new(word, at)).collect();
                             tracer.nested(at, |tracer| tracer.invoke(&argv, at, Lookup::Program))
                         }
                     })

@@ -33,7 +33,12 @@ impl Tracer<'_> {
             for setting in &launch.settings {
                 let (name, value) = setting.text.split_once('=').unzip();
                 let value = value.map(|value| Items::one(value, setting.marks.clone()));
-                tracer.assign(name.unwrap_or(&setting.text), value, Reach::Programs, setting.span)?;
+                tracer.assign(
+                    name.unwrap_or(&setting.text),
+                    value,
+                    Reach::Programs,
+                    setting.span,
+                )?;
             }
             tracer.payload(launch, args, span)
         })
@@ -45,7 +50,11 @@ impl Tracer<'_> {
         let grammar = launch.grammar.unwrap_or(self.grammar);
         match &launch.payload {
             Payload::Command => {
-                let lookup = if same_shell { Lookup::BuiltinOrProgram } else { Lookup::Program };
+                let lookup = if same_shell {
+                    Lookup::BuiltinOrProgram
+                } else {
+                    Lookup::Program
+                };
                 self.invoke(rest, span_of(rest), lookup)
             }
             Payload::Task => self.invoke(rest, span_of(rest), Lookup::ProgramOrTask),
@@ -54,13 +63,19 @@ impl Tracer<'_> {
                     self.set_parameters(args.get(*parameters..).unwrap_or_default());
                 }
                 // Another machine's shell, or the arguments that a tool fills in, may make sense of what we cannot.
-                let on_error = if launch.context == Context::Elsewhere { OnError::Skip } else { OnError::Refuse };
+                let on_error = if launch.context == Context::Elsewhere {
+                    OnError::Skip
+                } else {
+                    OnError::Refuse
+                };
                 self.script(code, grammar, on_error)
             }
-            Payload::Scripts => {
-                rest.iter().try_for_each(|code| self.isolated(|tracer| tracer.script(code, grammar, OnError::Skip)))
+            Payload::Scripts => rest.iter().try_for_each(|code| {
+                self.isolated(|tracer| tracer.script(code, grammar, OnError::Skip))
+            }),
+            Payload::Deferred(code) => {
+                self.deferred(|tracer| tracer.script(code, grammar, OnError::Refuse))
             }
-            Payload::Deferred(code) => self.deferred(|tracer| tracer.script(code, grammar, OnError::Refuse)),
             Payload::Input => {
                 if !same_shell {
                     self.scope.frame.positional = Some(rest.into());
@@ -68,10 +83,13 @@ impl Tracer<'_> {
                 self.script_from(&Rc::clone(&self.input), grammar, span)
             }
             // A sourced file can `return` before its end.
-            Payload::File(file) => self.conditionally(|tracer| tracer.script_file(&args[*file], grammar, span)),
-            Payload::PerItem { placeholder, as_script } => {
-                self.per_item(rest, placeholder.as_deref(), *as_script, span)
+            Payload::File(file) => {
+                self.conditionally(|tracer| tracer.script_file(&args[*file], grammar, span))
             }
+            Payload::PerItem {
+                placeholder,
+                as_script,
+            } => self.per_item(rest, placeholder.as_deref(), *as_script, span),
             Payload::Find { commands, found } => self.find(args, commands, found.as_deref()),
         }
     }
@@ -79,7 +97,8 @@ impl Tracer<'_> {
     /// The words after `sh -c SCRIPT`: `$0`, then `$1` and on.
     fn set_parameters(&mut self, words: &[Arg]) {
         let (zero, rest) = words.split_at(words.len().min(1));
-        self.scope.set(ZERO, (!zero.is_empty()).then(|| zero.into()), false);
+        self.scope
+            .set(ZERO, (!zero.is_empty()).then(|| zero.into()), false);
         self.scope.frame.positional = Some(rest.into());
     }
 
@@ -92,7 +111,8 @@ impl Tracer<'_> {
         }
         let resolved = path::resolve(self.scope.frame.directory.as_deref(), &file.text);
         if !file.is_known() || resolved.starts_with("/dev/") || resolved.starts_with("/proc/") {
-            self.observer.opaque("a shell would read commands from a stream", file.span)?;
+            self.observer
+                .opaque("a shell would read commands from a stream", file.span)?;
         }
         // A sourced file may set any variable.
         self.scope.frame.uncertain = true;
@@ -102,20 +122,45 @@ impl Tracer<'_> {
     }
 
     /// `xargs` and its kin, which add what they read to a command.
-    fn per_item(&mut self, template: &[Arg], placeholder: Option<&str>, as_script: bool, span: Span) -> Flow {
+    fn per_item(
+        &mut self,
+        template: &[Arg],
+        placeholder: Option<&str>,
+        as_script: bool,
+        span: Span,
+    ) -> Flow {
         let mut input = std::mem::take(&mut self.input);
         // `parallel` also takes its items after `:::`.
-        let (template, listed) =
-            template.split_at(template.iter().position(|arg| as_script && arg.text == ":::").unwrap_or(template.len()));
+        let (template, listed) = template.split_at(
+            template
+                .iter()
+                .position(|arg| as_script && arg.text == ":::")
+                .unwrap_or(template.len()),
+        );
         if let [_, items @ ..] = listed {
-            let text = items.iter().map(|item| item.text.as_str()).collect::<Vec<_>>().join("\n");
-            input = Rc::new(Stream { text, ..Arg::join(items).into() });
+            let text = items
+                .iter()
+                .map(|item| item.text.as_str())
+                .collect::<Vec<_>>()
+                .join("\n");
+            input = Rc::new(Stream {
+                text,
+                ..Arg::join(items).into()
+            });
         }
         input.disturbed.set(true);
-        let is_usable = self.stance == Stance::Likely && !input.approximate && self.afford(input.text.len());
-        let text = if is_usable && !input.text.trim().is_empty() { input.text.as_str() } else { UNKNOWN_TEXT };
-        let item =
-            |text: &str| Arg { marks: input.marks.clone(), loose: text.contains(UNKNOWN), ..Arg::new(text, span) };
+        let is_usable =
+            self.stance == Stance::Likely && !input.approximate && self.afford(input.text.len());
+        let text = if is_usable && !input.text.trim().is_empty() {
+            input.text.as_str()
+        } else {
+            UNKNOWN_TEXT
+        };
+        let item = |text: &str| Arg {
+            marks: input.marks.clone(),
+            loose: text.contains(UNKNOWN),
+            ..Arg::new(text, span)
+        };
         if template.is_empty() && as_script {
             return self.script_from(&input, Grammar::Sh, span);
         }
@@ -124,7 +169,8 @@ impl Tracer<'_> {
             return Ok(());
         }
         let weight: usize = template.iter().map(|arg| arg.text.len() + 1).sum();
-        let placeholder = placeholder.filter(|it| !as_script || template.iter().any(|arg| arg.text.contains(it)));
+        let placeholder =
+            placeholder.filter(|it| !as_script || template.iter().any(|arg| arg.text.contains(it)));
         let mut commands: Vec<Vec<Arg>> = Vec::new();
         match placeholder {
             Some(placeholder) => {
@@ -136,13 +182,18 @@ impl Tracer<'_> {
                 template
                     .iter()
                     .cloned()
-                    .chain(text.split_whitespace().map(|word| item(word.trim_matches(['\'', '"']))))
+                    .chain(
+                        text.split_whitespace()
+                            .map(|word| item(word.trim_matches(['\'', '"']))),
+                    )
                     .collect(),
             ),
         }
         // A later option such as `-L` cancels the placeholder, and the items go at the end after all.
         if self.stance == Stance::Certain && placeholder.is_some() {
-            commands.iter_mut().for_each(|command| command.push(item(UNKNOWN_TEXT)));
+            commands
+                .iter_mut()
+                .for_each(|command| command.push(item(UNKNOWN_TEXT)));
         }
         self.charge(weight, span)?;
         self.conditionally(|tracer| {
@@ -160,10 +211,14 @@ impl Tracer<'_> {
             let template = args.get(range.clone()).unwrap_or_default();
             let weight: usize = template.iter().map(|arg| arg.text.len()).sum();
             self.charge(weight, span_of(template))?;
-            let found = found
-                .as_deref()
-                .filter(|path| self.stance == Stance::Likely && self.afford(weight.saturating_mul(path.len())));
-            let command = fill(template, "{}", &Arg::new(found.unwrap_or(UNKNOWN_TEXT), Span::default()));
+            let found = found.as_deref().filter(|path| {
+                self.stance == Stance::Likely && self.afford(weight.saturating_mul(path.len()))
+            });
+            let command = fill(
+                template,
+                "{}",
+                &Arg::new(found.unwrap_or(UNKNOWN_TEXT), Span::default()),
+            );
             self.isolated(|tracer| {
                 if range
                     .start
@@ -173,7 +228,9 @@ impl Tracer<'_> {
                 {
                     tracer.scope.frame.directory = None;
                 }
-                tracer.conditionally(|tracer| tracer.invoke(&command, span_of(template), Lookup::Program))
+                tracer.conditionally(|tracer| {
+                    tracer.invoke(&command, span_of(template), Lookup::Program)
+                })
             })?;
         }
         Ok(())
@@ -193,5 +250,6 @@ fn fill(template: &[Arg], placeholder: &str, item: &Arg) -> Vec<Arg> {
 }
 
 fn span_of(args: &[Arg]) -> Span {
-    args.iter().fold(Span::default(), |span, arg| span.cover(arg.span))
+    args.iter()
+        .fold(Span::default(), |span, arg| span.cover(arg.span))
 }

@@ -118,7 +118,13 @@ impl<'t> Tracer<'t> {
             scope,
             grammar: Grammar::Bash,
             origin: Origin::Offset(0),
-            input: Rc::new(Stream { marks: Marks { from_caller: true, stages: Vec::new() }, ..Stream::default() }),
+            input: Rc::new(Stream {
+                marks: Marks {
+                    from_caller: true,
+                    stages: Vec::new(),
+                },
+                ..Stream::default()
+            }),
             output: None,
             files: Vec::new(),
             script_marks: Marks::default(),
@@ -144,7 +150,11 @@ impl<'t> Tracer<'t> {
             self.grant(stdin.len());
             // A shell drops the NULs that it reads.
             let text = String::from_utf8_lossy(stdin).replace(UNKNOWN, "");
-            self.input = Rc::new(Stream { text, marks: self.input.marks.clone(), ..Stream::default() });
+            self.input = Rc::new(Stream {
+                text,
+                marks: self.input.marks.clone(),
+                ..Stream::default()
+            });
         }
         match subject.invocation {
             Invocation::Line(line) => self.source(line, dialect.into(), script::OnError::Refuse)?,
@@ -155,7 +165,11 @@ impl<'t> Tracer<'t> {
                     start = span.end + 1;
                     Arg::new(word, span)
                 });
-                self.invoke(&located.collect::<Vec<_>>(), Span::new(0, self.line.len()), invoke::Lookup::Program)?;
+                self.invoke(
+                    &located.collect::<Vec<_>>(),
+                    Span::new(0, self.line.len()),
+                    invoke::Lookup::Program,
+                )?;
             }
         }
         self.check_numeric_use()?;
@@ -185,7 +199,10 @@ impl<'t> Tracer<'t> {
 
     /// Whether there is budget to follow `bytes` more of text that could be left unknown.
     fn afford(&mut self, bytes: usize) -> bool {
-        self.precision_left.checked_sub(bytes + STEP_COST).map(|left| self.precision_left = left).is_some()
+        self.precision_left
+            .checked_sub(bytes + STEP_COST)
+            .map(|left| self.precision_left = left)
+            .is_some()
     }
 
     /// Pays for `bytes` of nested code.
@@ -224,7 +241,10 @@ impl<'t> Tracer<'t> {
     }
 
     fn captured(&mut self, walk: impl FnOnce(&mut Self) -> Flow) -> Flow<Stream> {
-        let outer = self.output.replace(Capture { stream: Stream::default(), conditions: self.conditions });
+        let outer = self.output.replace(Capture {
+            stream: Stream::default(),
+            conditions: self.conditions,
+        });
         let walked = walk(self);
         let capture = std::mem::replace(&mut self.output, outer);
         walked.map(|()| capture.map(|capture| capture.stream).unwrap_or_default())
@@ -241,13 +261,23 @@ impl<'t> Tracer<'t> {
         self.scope.get(name, || {
             let text = (self.environment)(name)?;
             let copy = || Items::one(text, Marks::default());
-            Some(self.inherited.borrow_mut().entry(name.to_owned()).or_insert_with(copy).clone())
+            Some(
+                self.inherited
+                    .borrow_mut()
+                    .entry(name.to_owned())
+                    .or_insert_with(copy)
+                    .clone(),
+            )
         })
     }
 
     /// Assigns a variable, or with no `value` unsets it.
     fn assign(&mut self, name: &str, value: Option<Items>, reach: Reach, span: Span) -> Flow {
-        let reach = if (self.environment)(name).is_some() { Reach::Programs } else { reach };
+        let reach = if (self.environment)(name).is_some() {
+            Reach::Programs
+        } else {
+            reach
+        };
         let text = value.as_ref().map_or("", Items::first);
         self.observer.sets(name, text, reach, span)?;
         self.prompt(name, text, span)?;

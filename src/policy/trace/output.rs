@@ -13,7 +13,9 @@ const MAX_REPEATED_FORMAT: usize = 4096;
 impl Tracer<'_> {
     /// Adds to what the enclosing pipe or substitution receives.
     pub(super) fn emit(&mut self, written: Stream) {
-        let Some(capture) = &mut self.output else { return };
+        let Some(capture) = &mut self.output else {
+            return;
+        };
         let stream = &mut capture.stream;
         if stream.text.is_empty() {
             stream.text = written.text;
@@ -30,45 +32,86 @@ impl Tracer<'_> {
         if !self.afford(stream.text.len()) {
             return Stream::unknown(marks);
         }
-        let approximate = stream.approximate || (self.stance == Stance::Certain && stream.disturbed.get());
-        Stream { text: stream.text.clone(), span: stream.span, marks, approximate, ..Stream::default() }
+        let approximate =
+            stream.approximate || (self.stance == Stance::Certain && stream.disturbed.get());
+        Stream {
+            text: stream.text.clone(),
+            span: stream.span,
+            marks,
+            approximate,
+            ..Stream::default()
+        }
     }
 
     /// `marks` are those that the observer gave this call.
-    pub(super) fn write_output(&mut self, program: &str, args: &[Arg], mut marks: Marks, span: Span) {
+    pub(super) fn write_output(
+        &mut self,
+        program: &str,
+        args: &[Arg],
+        mut marks: Marks,
+        span: Span,
+    ) {
         if self.output.is_none() {
             return;
         }
         let args = args.get(1..).unwrap_or_default();
         args.iter().for_each(|arg| marks.merge(&arg.marks));
-        let text =
-            |text: Option<String>| Stream { text: text.unwrap_or_else(|| UNKNOWN.into()), span, ..Stream::default() };
+        let text = |text: Option<String>| Stream {
+            text: text.unwrap_or_else(|| UNKNOWN.into()),
+            span,
+            ..Stream::default()
+        };
         let input = Rc::clone(&self.input);
         let kind = programs::output_of(program);
         let mut written = match kind {
             Output::Nothing => Stream::default(),
-            Output::Arguments if self.grammar == Grammar::Cmd => text(Some(Arg::join(args).text + "\n")),
+            Output::Arguments if self.grammar == Grammar::Cmd => {
+                text(Some(Arg::join(args).text + "\n"))
+            }
             Output::Arguments => text(Some(echo(args, self.grammar))),
             Output::Format => text(printf(Options::parse(args, "-v").operands)),
-            Output::Directory => text(self.scope.frame.directory.as_ref().map(|directory| format!("{directory}\n"))),
+            Output::Directory => text(
+                self.scope
+                    .frame
+                    .directory
+                    .as_ref()
+                    .map(|directory| format!("{directory}\n")),
+            ),
             Output::Location => text(args.last().map(|name| format!("{UNKNOWN}/{}\n", name.text))),
-            Output::Path => {
-                text(args.last().map(|name| path::resolve(self.scope.frame.directory.as_deref(), &name.text) + "\n"))
-            }
-            Output::Parent => text(args.last().map(|name| format!("{}\n", path::parent(&name.text)))),
-            Output::Listing => text(listed(args).and_then(|path| self.absolute(path)).map(|path| path + "\n")),
-            Output::Found => {
-                text(programs::surely_found(args).and_then(|path| self.absolute(&path)).map(|path| path + "\n"))
-            }
+            Output::Path => text(args.last().map(|name| {
+                path::resolve(self.scope.frame.directory.as_deref(), &name.text) + "\n"
+            })),
+            Output::Parent => text(
+                args.last()
+                    .map(|name| format!("{}\n", path::parent(&name.text))),
+            ),
+            Output::Listing => text(
+                listed(args)
+                    .and_then(|path| self.absolute(path))
+                    .map(|path| path + "\n"),
+            ),
+            Output::Found => text(
+                programs::surely_found(args)
+                    .and_then(|path| self.absolute(&path))
+                    .map(|path| path + "\n"),
+            ),
             Output::Input => self.copy_of(&input),
             Output::Files => self.concatenation(args),
-            Output::Selection => Stream { approximate: true, ..self.copy_of(&input) },
-            Output::Unknown => Stream::unknown(Marks { from_caller: false, ..input.marks.clone() }),
+            Output::Selection => Stream {
+                approximate: true,
+                ..self.copy_of(&input)
+            },
+            Output::Unknown => Stream::unknown(Marks {
+                from_caller: false,
+                ..input.marks.clone()
+            }),
         };
         // Shells disagree on escapes and options, and any program may go by these names.
         written.approximate |= self.stance == Stance::Certain
             && (!matches!(kind, Output::Arguments | Output::Files)
-                || args.iter().any(|arg| !arg.is_known() || arg.text.contains('\\') || arg.text.starts_with('-')));
+                || args.iter().any(|arg| {
+                    !arg.is_known() || arg.text.contains('\\') || arg.text.starts_with('-')
+                }));
         written.marks.merge(&marks);
         self.emit(written);
     }
@@ -77,9 +120,19 @@ impl Tracer<'_> {
     /// done only where the line chose the directory, since text entries would find words in it that nobody wrote.
     pub(super) fn absolute(&self, listed: &str) -> Option<String> {
         let is_chosen = |directory: &&str| {
-            *directory == "/" || self.first_directory.as_deref().is_some_and(|first| !directory.starts_with(first))
+            *directory == "/"
+                || self
+                    .first_directory
+                    .as_deref()
+                    .is_some_and(|first| !directory.starts_with(first))
         };
-        let directory = self.scope.frame.directory.as_deref().filter(is_chosen).filter(|it| quote(it) == *it);
+        let directory = self
+            .scope
+            .frame
+            .directory
+            .as_deref()
+            .filter(is_chosen)
+            .filter(|it| quote(it) == *it);
         Some(path::resolve(directory, listed)).filter(|path| path::is_absolute(path))
     }
 
@@ -93,8 +146,13 @@ impl Tracer<'_> {
         for file in files {
             let part = match &file.content {
                 Some(content) => self.copy_of(content),
-                None if file.text == "-" || path::is_standard_input(&file.text) => self.copy_of(&input),
-                None => Stream { text: format!("{UNKNOWN}\n"), ..Stream::default() },
+                None if file.text == "-" || path::is_standard_input(&file.text) => {
+                    self.copy_of(&input)
+                }
+                None => Stream {
+                    text: format!("{UNKNOWN}\n"),
+                    ..Stream::default()
+                },
             };
             all.text.push_str(&part.text);
             all.span = all.span.cover(part.span);
@@ -108,26 +166,39 @@ impl Tracer<'_> {
 /// The path or glob that `ls` prints, if it prints only names that hold in the working directory.
 fn listed(args: &[Arg]) -> Option<&str> {
     let options = Options::parse(args, "");
-    let prints_names = options.own.iter().all(|option| option.text.chars().all(|letter| "-1aAdrStU".contains(letter)));
+    let prints_names = options.own.iter().all(|option| {
+        option
+            .text
+            .chars()
+            .all(|letter| "-1aAdrStU".contains(letter))
+    });
     let path = match options.operands {
         [] => ".",
         [only] => &only.text,
         _ => return None,
     };
-    let listed = if options.has("-d") { Some(path) } else { matches!(path, "." | "./").then_some("*") };
+    let listed = if options.has("-d") {
+        Some(path)
+    } else {
+        matches!(path, "." | "./").then_some("*")
+    };
     listed.filter(|_| prints_names)
 }
 
 fn echo(args: &[Arg], grammar: Grammar) -> String {
     let is_option = |arg: &&Arg| {
-        arg.text
-            .strip_prefix('-')
-            .is_some_and(|letters| !letters.is_empty() && letters.chars().all(|it| "neE".contains(it)))
+        arg.text.strip_prefix('-').is_some_and(|letters| {
+            !letters.is_empty() && letters.chars().all(|it| "neE".contains(it))
+        })
     };
     let (options, words) = args.split_at(args.iter().take_while(is_option).count());
     let has = |letter| options.iter().any(|option| option.text.contains(letter));
     let text = Arg::join(words).text;
-    let text = if has('e') || grammar != Grammar::Bash { decode_escapes(&text) } else { text };
+    let text = if has('e') || grammar != Grammar::Bash {
+        decode_escapes(&text)
+    } else {
+        text
+    };
     if has('n') { text } else { text + "\n" }
 }
 

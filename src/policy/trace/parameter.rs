@@ -8,19 +8,38 @@ use crate::policy::path;
 use crate::policy::syntax::{Parameter, Part, Prefix, Span, Word, is_name};
 
 impl Tracer<'_> {
-    pub(super) fn parameter(&mut self, parameter: &Parameter<'_>, expansion: &mut Expansion<'_>) -> Flow {
-        let Parameter { name, index, prefix, operator, operand, quoted } = parameter;
+    pub(super) fn parameter(
+        &mut self,
+        parameter: &Parameter<'_>,
+        expansion: &mut Expansion<'_>,
+    ) -> Flow {
+        let Parameter {
+            name,
+            index,
+            prefix,
+            operator,
+            operand,
+            quoted,
+        } = parameter;
         let span = expansion.span;
-        let selector = index.as_ref().map(|index| self.subscript(index)).transpose()?;
-        let selector = selector.as_deref().or(matches!(name.as_ref(), "@" | "*").then_some(name));
+        let selector = index
+            .as_ref()
+            .map(|index| self.subscript(index))
+            .transpose()?;
+        let selector = selector
+            .as_deref()
+            .or(matches!(name.as_ref(), "@" | "*").then_some(name));
         let operand = if *operator == ":" {
             self.subscript(operand).map(|text| Arg::new(text, span))?
         } else {
             self.text_of(operand)?
         };
         let lists_keys = *prefix == Prefix::Indirect && matches!(selector, Some("@" | "*"));
-        if (*prefix == Prefix::Indirect && !lists_keys) || (*operator == "@" && operand.text.contains('P')) {
-            self.observer.opaque("a variable's value is evaluated as code", span)?;
+        if (*prefix == Prefix::Indirect && !lists_keys)
+            || (*operator == "@" && operand.text.contains('P'))
+        {
+            self.observer
+                .opaque("a variable's value is evaluated as code", span)?;
         }
 
         if parameter.is_numeric() {
@@ -30,13 +49,18 @@ impl Tracer<'_> {
 
         let mut value = match prefix {
             Prefix::None => self.lookup(name),
-            Prefix::Indirect if !lists_keys => self.lookup(name).and_then(|target| self.lookup(target.first())),
+            Prefix::Indirect if !lists_keys => self
+                .lookup(name)
+                .and_then(|target| self.lookup(target.first())),
             Prefix::Indirect | Prefix::Length => Some(Items::unknown()),
         };
         value = value.and_then(|items| select(items, selector));
-        let is_missing =
-            value.as_ref().is_none_or(|items| operator.starts_with(':') && items.texts.iter().all(String::is_empty));
-        let is_unknown = value.as_ref().is_some_and(|items| items.first() == UNKNOWN_TEXT);
+        let is_missing = value.as_ref().is_none_or(|items| {
+            operator.starts_with(':') && items.texts.iter().all(String::is_empty)
+        });
+        let is_unknown = value
+            .as_ref()
+            .is_some_and(|items| items.first() == UNKNOWN_TEXT);
         let fallback = || Some(Items::one(operand.text.as_str(), operand.marks.clone()));
         let value = match *operator {
             ":=" | "=" if is_missing || is_unknown => {
@@ -87,26 +111,47 @@ impl Tracer<'_> {
             _ if is_name(name) => self.variable(name).map(|items| self.chosen(items))?,
             Ok(number @ 1..) if let Some(all) = positional => match all.texts.get(number - 1) {
                 Some(text) if self.afford(text.len()) => return Some(Items::one(text, all.marks)),
-                None if !self.scope.frame.uncertain && all.texts.last().is_none_or(|last| last != UNKNOWN_TEXT) => {
+                None if !self.scope.frame.uncertain
+                    && all.texts.last().is_none_or(|last| last != UNKNOWN_TEXT) =>
+                {
                     return None;
                 }
                 _ => Items::one(UNKNOWN, all.marks),
             },
-            Ok(0) => self.variable(ZERO).unwrap_or_else(|| Items::one(SOME_SHELL, Default::default())),
-            _ => positional.filter(|_| matches!(name, "@" | "*")).unwrap_or_else(Items::unknown),
+            Ok(0) => self
+                .variable(ZERO)
+                .unwrap_or_else(|| Items::one(SOME_SHELL, Default::default())),
+            _ => positional
+                .filter(|_| matches!(name, "@" | "*"))
+                .unwrap_or_else(Items::unknown),
         };
-        Some(if self.afford_items(&items) { items } else { Items::one(UNKNOWN, items.marks) })
+        Some(if self.afford_items(&items) {
+            items
+        } else {
+            Items::one(UNKNOWN, items.marks)
+        })
     }
 
     pub(super) fn positional_args(&mut self, span: Span) -> Vec<Arg> {
-        let Some(items) = self.lookup("@") else { return Vec::new() };
-        items.texts.iter().map(|text| Arg { marks: items.marks.clone(), ..Arg::new(text, span) }).collect()
+        let Some(items) = self.lookup("@") else {
+            return Vec::new();
+        };
+        items
+            .texts
+            .iter()
+            .map(|text| Arg {
+                marks: items.marks.clone(),
+                ..Arg::new(text, span)
+            })
+            .collect()
     }
 
     /// Applies an operator such as `%` or `//`. The result is unknown for the rarer forms.
     fn edit(&mut self, items: &Items, operator: &str, operand: &str) -> Items {
-        let (pattern, replacement) =
-            operand.split_once('/').filter(|_| operator.starts_with('/')).unwrap_or((operand, ""));
+        let (pattern, replacement) = operand
+            .split_once('/')
+            .filter(|_| operator.starts_with('/'))
+            .unwrap_or((operand, ""));
         let is_plain = !pattern.contains(['*', '?', '[', '(', '#', '%', UNKNOWN]);
         let has_only_stars = pattern.contains('*') && !pattern.contains(['?', '[', '(', UNKNOWN]);
         let mut edit = |text: &String| match operator {
@@ -114,7 +159,8 @@ impl Tracer<'_> {
             _ if text.contains(UNKNOWN) || !self.afford(operand.len()) => UNKNOWN.into(),
             ":" => substring(text, operand).unwrap_or_else(|| UNKNOWN.into()),
             "#" | "##" | "%" | "%%"
-                if has_only_stars && self.afford(text.len().saturating_mul(text.len() + pattern.len()) / 8) =>
+                if has_only_stars
+                    && self.afford(text.len().saturating_mul(text.len() + pattern.len()) / 8) =>
             {
                 trim(text, operator, pattern).to_owned()
             }
@@ -125,13 +171,20 @@ impl Tracer<'_> {
             ",," if pattern.is_empty() => text.to_lowercase(),
             "/" if !pattern.is_empty() => text.replacen(pattern, replacement, 1),
             "//" if !pattern.is_empty()
-                && self.afford(text.matches(pattern).count().saturating_mul(replacement.len())) =>
+                && self.afford(
+                    text.matches(pattern)
+                        .count()
+                        .saturating_mul(replacement.len()),
+                ) =>
             {
                 text.replace(pattern, replacement)
             }
             _ => UNKNOWN.into(),
         };
-        Items::new(items.texts.iter().map(&mut edit).collect(), items.marks.clone())
+        Items::new(
+            items.texts.iter().map(&mut edit).collect(),
+            items.marks.clone(),
+        )
     }
 
     /// A line that tests a variable acts on the answer, so an empty one is no longer certain to be used empty.
@@ -145,8 +198,14 @@ impl Tracer<'_> {
 
     pub(super) fn doubt(&mut self, name: &str) {
         if !is_name(name) {
-            self.scope.frame.positional.take_if(|all| all.texts.is_empty());
-        } else if self.variable(name).is_none_or(|items| matches!(items.first(), "" | "/") && items.texts.len() <= 1) {
+            self.scope
+                .frame
+                .positional
+                .take_if(|all| all.texts.is_empty());
+        } else if self
+            .variable(name)
+            .is_none_or(|items| matches!(items.first(), "" | "/") && items.texts.len() <= 1)
+        {
             self.scope.set(name, Some(Items::unknown()), false);
         }
     }
@@ -161,7 +220,15 @@ fn select(items: Items, selector: Option<&str>) -> Option<Items> {
         _ if matches!(selector, Some("@" | "*")) => return Some(items),
         Ok(0) if items.texts.len() == 1 => return Some(items),
         // An unknown element may be several, which shifts the rest.
-        Ok(index) if items.texts.iter().take(index).all(|text| !text.contains(UNKNOWN)) => items.texts.get(index)?,
+        Ok(index)
+            if items
+                .texts
+                .iter()
+                .take(index)
+                .all(|text| !text.contains(UNKNOWN)) =>
+        {
+            items.texts.get(index)?
+        }
         _ => UNKNOWN_TEXT,
     };
     Some(Items::one(text, items.marks.clone()))
@@ -171,15 +238,35 @@ fn select(items: Items, selector: Option<&str>) -> Option<Items> {
 fn substring(text: &str, bounds: &str) -> Option<String> {
     let (offset, length) = bounds.split_once(':').unzip();
     let length = length.map_or(Ok(usize::MAX), str::parse).ok()?;
-    Some(text.chars().skip(offset.unwrap_or(bounds).parse().ok()?).take(length).collect())
+    Some(
+        text.chars()
+            .skip(offset.unwrap_or(bounds).parse().ok()?)
+            .take(length)
+            .collect(),
+    )
 }
 
 /// Removes the shortest or longest prefix (`#`, `##`) or suffix (`%`, `%%`) that matches a pattern with `*` in it.
 fn trim<'a>(text: &'a str, operator: &str, pattern: &str) -> &'a str {
     let pieces: Vec<&str> = pattern.split('*').collect();
-    let cuts = text.char_indices().map(|(at, _)| at).chain([text.len()]).map(|at| text.split_at(at));
+    let cuts = text
+        .char_indices()
+        .map(|(at, _)| at)
+        .chain([text.len()])
+        .map(|at| text.split_at(at));
     let mut kept = cuts
-        .map(|(start, end)| if operator.starts_with('#') { (start, end) } else { (end, start) })
+        .map(|(start, end)| {
+            if operator.starts_with('#') {
+                (start, end)
+            } else {
+                (end, start)
+            }
+        })
         .filter_map(|(removed, kept)| path::matches_glob(&pieces, removed).then_some(kept));
-    if matches!(operator, "#" | "%%") { kept.next() } else { kept.next_back() }.unwrap_or(text)
+    if matches!(operator, "#" | "%%") {
+        kept.next()
+    } else {
+        kept.next_back()
+    }
+    .unwrap_or(text)
 }

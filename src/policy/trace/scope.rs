@@ -34,7 +34,11 @@ impl From<&[Arg]> for Items {
 
 impl Items {
     pub fn new(texts: Arc<[String]>, marks: Marks) -> Self {
-        Self { texts, marks, otherwise: None }
+        Self {
+            texts,
+            marks,
+            otherwise: None,
+        }
     }
 
     pub fn one(text: impl Into<String>, marks: Marks) -> Self {
@@ -111,34 +115,73 @@ impl Scope {
     /// The state of a shell that has just started in `directory`.
     pub fn fresh(directory: &str) -> Self {
         let positional = Some(Items::new(Arc::new([]), Marks::default()));
-        Self { frame: Frame { directory: Some(directory.into()), positional, ..Frame::default() }, ..Self::default() }
+        Self {
+            frame: Frame {
+                directory: Some(directory.into()),
+                positional,
+                ..Frame::default()
+            },
+            ..Self::default()
+        }
     }
 
     /// The state of a shell whose environment and past are unknown.
     pub fn running(directory: &str) -> Self {
-        let frame = Frame { directory: Some(directory.into()), horizon: Some(0), ..Frame::default() };
-        Self { frame, ..Self::default() }
+        let frame = Frame {
+            directory: Some(directory.into()),
+            horizon: Some(0),
+            ..Frame::default()
+        };
+        Self {
+            frame,
+            ..Self::default()
+        }
     }
 
     /// Prepares the state to be kept between commands, forgetting what was defined if it exceeds `max_bytes`.
     pub fn settle(&mut self, max_bytes: usize) {
         const ENTRY_BYTES: usize = 64;
-        let variables = self.variables.iter().map(|(name, it)| name.len() + it.value.as_ref().map_or(0, Items::weight));
-        let functions = self.functions.iter().map(|(name, function)| name.len() + function.source.len());
-        let aliases = self.aliases.iter().map(|(name, value)| name.len() + value.len());
-        let sizes = variables.chain(functions).chain(aliases).chain(self.frame.positional.iter().map(Items::weight));
+        let variables = self
+            .variables
+            .iter()
+            .map(|(name, it)| name.len() + it.value.as_ref().map_or(0, Items::weight));
+        let functions = self
+            .functions
+            .iter()
+            .map(|(name, function)| name.len() + function.source.len());
+        let aliases = self
+            .aliases
+            .iter()
+            .map(|(name, value)| name.len() + value.len());
+        let sizes = variables
+            .chain(functions)
+            .chain(aliases)
+            .chain(self.frame.positional.iter().map(Items::weight));
         if sizes.map(|bytes| bytes + ENTRY_BYTES).sum::<usize>() > max_bytes {
-            (self.variables, self.functions, self.aliases, self.frame.positional) = Default::default();
+            (
+                self.variables,
+                self.functions,
+                self.aliases,
+                self.frame.positional,
+            ) = Default::default();
         }
         self.changes = Vec::new();
         // Marks name entries by position, and the policy may be another by the next command.
-        for items in self.variables.values_mut().filter_map(|it| it.value.as_mut()).chain(&mut self.frame.positional) {
+        for items in self
+            .variables
+            .values_mut()
+            .filter_map(|it| it.value.as_mut())
+            .chain(&mut self.frame.positional)
+        {
             *items = Items::new(Arc::clone(&items.texts), Marks::default());
         }
     }
 
     pub(super) fn checkpoint(&self) -> Checkpoint {
-        Checkpoint { frame: self.frame.clone(), changes: self.changes.len() }
+        Checkpoint {
+            frame: self.frame.clone(),
+            changes: self.changes.len(),
+        }
     }
 
     pub(super) fn restore(&mut self, checkpoint: Checkpoint) {
@@ -160,17 +203,33 @@ impl Scope {
     /// Moves to where nothing is known: another machine, another user, or a function before it is called.
     pub(super) fn enter_unknown(&mut self) {
         let shell = self.frame.shell + 1;
-        self.frame = Frame { shell, horizon: Some(shell), ..Frame::default() };
+        self.frame = Frame {
+            shell,
+            horizon: Some(shell),
+            ..Frame::default()
+        };
     }
 
     /// The variable's value, or `None` if it is certainly unset.
-    pub(super) fn get(&self, name: &str, inherited: impl FnOnce() -> Option<Items>) -> Option<Items> {
+    pub(super) fn get(
+        &self,
+        name: &str,
+        inherited: impl FnOnce() -> Option<Items>,
+    ) -> Option<Items> {
         let Frame { shell, horizon, .. } = self.frame;
         let known = |text: &str| Some(Items::one(text, Marks::default()));
-        match self.variables.get(name).filter(|variable| variable.shell >= horizon.unwrap_or(0)) {
-            Some(variable) if variable.shell == shell || variable.exported => return variable.value.clone(),
+        match self
+            .variables
+            .get(name)
+            .filter(|variable| variable.shell >= horizon.unwrap_or(0))
+        {
+            Some(variable) if variable.shell == shell || variable.exported => {
+                return variable.value.clone();
+            }
             _ if name == "IFS" => return known(" \t\n"),
-            _ if name == "PWD" => return known(self.frame.directory.as_deref().unwrap_or(UNKNOWN_TEXT)),
+            _ if name == "PWD" => {
+                return known(self.frame.directory.as_deref().unwrap_or(UNKNOWN_TEXT));
+            }
             _ => {}
         }
         if horizon.is_none()
@@ -181,13 +240,20 @@ impl Scope {
         if matches!(name, "SHELL" | "BASH") {
             return known(SOME_SHELL);
         }
-        let is_shells_own = name.starts_with("BASH") || SHELL_VARIABLES.split(' ').any(|own| own == name);
+        let is_shells_own =
+            name.starts_with("BASH") || SHELL_VARIABLES.split(' ').any(|own| own == name);
         (horizon.is_some() || self.frame.uncertain || is_shells_own).then(Items::unknown)
     }
 
     pub(super) fn set(&mut self, name: &str, value: Option<Items>, export: bool) {
-        let exported = export || self.frame.exports_all || self.variables.get(name).is_some_and(|old| old.exported);
-        let variable = Variable { value, exported, shell: self.frame.shell };
+        let exported = export
+            || self.frame.exports_all
+            || self.variables.get(name).is_some_and(|old| old.exported);
+        let variable = Variable {
+            value,
+            exported,
+            shell: self.frame.shell,
+        };
         self.put_back(Saved(name.to_owned(), Some(variable)));
     }
 
@@ -204,7 +270,10 @@ impl Scope {
     pub(super) fn function(&self, name: &str) -> Option<Function> {
         let function = self.functions.get(name)?;
         // A child shell has it only after `export -f`.
-        Some(Function { certain: function.certain && function.shell == self.frame.shell, ..function.clone() })
+        Some(Function {
+            certain: function.certain && function.shell == self.frame.shell,
+            ..function.clone()
+        })
     }
 
     /// Stops relying on the functions defined since `checkpoint`.
@@ -220,7 +289,11 @@ impl Scope {
 
     /// Defines a function, or with no `source` removes it.
     pub(super) fn define(&mut self, name: &str, source: Option<&str>, certain: bool) {
-        let function = source.map(|source| Function { source: source.into(), certain, shell: self.frame.shell });
+        let function = source.map(|source| Function {
+            source: source.into(),
+            certain,
+            shell: self.frame.shell,
+        });
         let old = replace(&mut self.functions, name.to_owned(), function);
         self.changes.push(Change::Function(name.to_owned(), old));
     }

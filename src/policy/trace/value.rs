@@ -31,7 +31,10 @@ pub(in crate::policy) struct Marks {
 
 impl Marks {
     pub fn add(&mut self, stage: Stage) {
-        let is_new = self.stages.iter().all(|known| (known.entry, known.index) != (stage.entry, stage.index));
+        let is_new = self
+            .stages
+            .iter()
+            .all(|known| (known.entry, known.index) != (stage.entry, stage.index));
         if is_new && self.stages.len() < MAX_STAGES {
             self.stages.push(stage);
         }
@@ -59,7 +62,11 @@ pub(in crate::policy) struct Arg {
 
 impl Arg {
     pub fn new(text: impl Into<String>, span: Span) -> Self {
-        Self { text: text.into(), span, ..Self::default() }
+        Self {
+            text: text.into(),
+            span,
+            ..Self::default()
+        }
     }
 
     pub fn is_known(&self) -> bool {
@@ -68,15 +75,26 @@ impl Arg {
 
     /// The same argument with other text, such as an option's value.
     pub fn with_text(&self, text: impl Into<String>) -> Self {
-        Self { text: text.into(), span: self.span, loose: self.loose, marks: self.marks.clone(), ..Self::default() }
+        Self {
+            text: text.into(),
+            span: self.span,
+            loose: self.loose,
+            marks: self.marks.clone(),
+            ..Self::default()
+        }
     }
 
     /// The arguments as one, the way `eval` and `ssh` see them.
     pub fn join(args: &[Self]) -> Self {
         let text = String::with_capacity(args.iter().map(|arg| arg.text.len() + 1).sum());
-        let mut joined = Self { text, ..Self::default() };
+        let mut joined = Self {
+            text,
+            ..Self::default()
+        };
         for (index, arg) in args.iter().enumerate() {
-            joined.text.extend([if index == 0 { "" } else { " " }, &arg.text]);
+            joined
+                .text
+                .extend([if index == 0 { "" } else { " " }, &arg.text]);
             joined.span = joined.span.cover(arg.span);
             joined.loose |= arg.loose;
             joined.marks.merge(&arg.marks);
@@ -107,12 +125,21 @@ pub(in crate::policy) struct Stream {
 
 impl Stream {
     pub fn unknown(marks: Marks) -> Self {
-        Self { text: UNKNOWN.into(), marks, ..Self::default() }
+        Self {
+            text: UNKNOWN.into(),
+            marks,
+            ..Self::default()
+        }
     }
 }
 
 impl From<Arg> for Stream {
     fn from(arg: Arg) -> Self {
-        Self { text: arg.text, span: arg.span, marks: arg.marks, ..Self::default() }
+        Self {
+            text: arg.text,
+            span: arg.span,
+            marks: arg.marks,
+            ..Self::default()
+        }
     }
 }

@@ -27,8 +27,13 @@ enum Sink<'s, 'a> {
 
 impl Tracer<'_> {
     pub(super) fn list(&mut self, list: &[Step<'_>]) -> Flow {
-        for chain in list.split_inclusive(|step| matches!(step.link, Link::Sequence | Link::Background)) {
-            if chain.last().is_some_and(|step| step.link == Link::Background) {
+        for chain in
+            list.split_inclusive(|step| matches!(step.link, Link::Sequence | Link::Background))
+        {
+            if chain
+                .last()
+                .is_some_and(|step| step.link == Link::Background)
+            {
                 self.forked(|tracer| tracer.chain(chain))?;
             } else {
                 self.chain(chain)?;
@@ -47,18 +52,23 @@ impl Tracer<'_> {
     /// Pipelines joined by `&&` and `||`.
     fn chain(&mut self, chain: &[Step<'_>]) -> Flow {
         let mut pipelines = chain.split_inclusive(|step| step.link != Link::Pipe);
-        pipelines.next().map_or(Ok(()), |first| self.pipeline(first))?;
+        pipelines
+            .next()
+            .map_or(Ok(()), |first| self.pipeline(first))?;
         self.conditionally(|tracer| pipelines.try_for_each(|pipeline| tracer.pipeline(pipeline)))
     }
 
     fn pipeline(&mut self, pipeline: &[Step<'_>]) -> Flow {
-        let Some((last, earlier)) = pipeline.split_last() else { return Ok(()) };
+        let Some((last, earlier)) = pipeline.split_last() else {
+            return Ok(());
+        };
         if earlier.is_empty() {
             return self.step(last);
         }
         self.forked(|tracer| {
             for step in earlier {
-                tracer.input = Rc::new(tracer.captured(|tracer| tracer.isolated(|tracer| tracer.step(step)))?);
+                tracer.input =
+                    Rc::new(tracer.captured(|tracer| tracer.isolated(|tracer| tracer.step(step)))?);
             }
             tracer.step(last)
         })
@@ -112,17 +122,26 @@ impl Tracer<'_> {
     /// Walks the body of `>(…)`.
     pub(super) fn fed(&mut self, body: &List<'_>, input: Stream, span: Span) -> Flow {
         self.forked(|tracer| {
-            tracer.input = Rc::new(Stream { approximate: true, ..input });
-            tracer.nested(span, |tracer| tracer.conditionally(|tracer| tracer.list(body)))
+            tracer.input = Rc::new(Stream {
+                approximate: true,
+                ..input
+            });
+            tracer.nested(span, |tracer| {
+                tracer.conditionally(|tracer| tracer.list(body))
+            })
         })
     }
 
     fn redirect<'s, 'a>(&mut self, redirect: &'s Redirect<'a>, sink: &mut Sink<'s, 'a>) -> Flow {
         let span = self.locate(redirect.span);
         let input = match &redirect.target {
-            Target::HereDocument(body) => {
-                Rc::new(body.get().map(|body| self.text_of(body)).transpose()?.unwrap_or_default().into())
-            }
+            Target::HereDocument(body) => Rc::new(
+                body.get()
+                    .map(|body| self.text_of(body))
+                    .transpose()?
+                    .unwrap_or_default()
+                    .into(),
+            ),
             Target::HereString(word) => {
                 let mut text = self.text_of(word)?;
                 text.text.push('\n');
@@ -139,17 +158,32 @@ impl Tracer<'_> {
             Target::Read(word) | Target::Write(word) | Target::Duplicate(word) => {
                 let mut names = Vec::new();
                 self.expand(word, &mut names)?;
-                let name = Arg { content: names.first().and_then(|name| name.content.clone()), ..Arg::join(&names) };
+                let name = Arg {
+                    content: names.first().and_then(|name| name.content.clone()),
+                    ..Arg::join(&names)
+                };
                 let is_descriptor = matches!(redirect.target, Target::Duplicate(_))
-                    && name.text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
+                    && name
+                        .text
+                        .bytes()
+                        .all(|byte| byte.is_ascii_digit() || byte == b'-');
                 if !is_descriptor {
-                    self.open(&name.text, !matches!(redirect.target, Target::Read(_)), span)?;
+                    self.open(
+                        &name.text,
+                        !matches!(redirect.target, Target::Read(_)),
+                        span,
+                    )?;
                 }
                 if path::is_standard_input(&name.text) {
                     Rc::clone(&self.input)
                 } else {
                     let from_caller = is_descriptor || name.text == "/dev/tty";
-                    name.content.unwrap_or_else(|| Rc::new(Stream::unknown(Marks { from_caller, ..name.marks })))
+                    name.content.unwrap_or_else(|| {
+                        Rc::new(Stream::unknown(Marks {
+                            from_caller,
+                            ..name.marks
+                        }))
+                    })
                 }
             }
         };
@@ -157,23 +191,36 @@ impl Tracer<'_> {
             Descriptor::Stdin => self.input = input,
             Descriptor::Stdout if matches!(sink, Sink::Unchanged) => {
                 // It may be `>&1` or `>/dev/stdout`, so what a pipe receives is no longer certain.
-                self.output.iter_mut().for_each(|capture| capture.stream.approximate = true);
+                self.output
+                    .iter_mut()
+                    .for_each(|capture| capture.stream.approximate = true);
                 *sink = Sink::Elsewhere;
             }
-            Descriptor::Variable(name) => self.assign(name, Some(Items::unknown()), Reach::Shell, span)?,
-            _ => {
-                self.output.iter_mut().for_each(|capture| capture.stream.approximate |= self.stance == Stance::Certain)
+            Descriptor::Variable(name) => {
+                self.assign(name, Some(Items::unknown()), Reach::Shell, span)?
             }
+            _ => self
+                .output
+                .iter_mut()
+                .for_each(|capture| capture.stream.approximate |= self.stance == Stance::Certain),
         }
         Ok(())
     }
 
     fn open(&mut self, name: &str, writes: bool, span: Span) -> Flow {
-        let place = Place { directory: self.scope.frame.directory.as_deref(), home: (self.environment)("HOME") };
-        let mut file = OpenFile { path: path::resolve(place.directory, name), writes, span };
+        let place = Place {
+            directory: self.scope.frame.directory.as_deref(),
+            home: (self.environment)("HOME"),
+        };
+        let mut file = OpenFile {
+            path: path::resolve(place.directory, name),
+            writes,
+            span,
+        };
         self.observer.opens(&file, place)?;
         if self.files.len() < MAX_FILES_IN_EFFECT && file.path != "/dev/null" {
-            file.path.truncate(file.path.floor_char_boundary(MAX_PATH_IN_EFFECT));
+            file.path
+                .truncate(file.path.floor_char_boundary(MAX_PATH_IN_EFFECT));
             self.files.push(file);
         }
         Ok(())
@@ -187,7 +234,10 @@ impl Tracer<'_> {
             match word.parts[..] {
                 [Part::Bare(name), Part::Array(ref elements)] if declares => {
                     let elements = Some(self.array(elements)?.into());
-                    args.push(Arg { elements, ..Arg::new(name, self.locate(word.span)) });
+                    args.push(Arg {
+                        elements,
+                        ..Arg::new(name, self.locate(word.span))
+                    });
                 }
                 [Part::Bare(text), ..] if declares && text.contains('=') && !text.contains('{') => {
                     args.push(self.text_of(word)?);
@@ -195,7 +245,10 @@ impl Tracer<'_> {
                 _ => self.expand(word, &mut args)?,
             }
         }
-        if args.first().is_some_and(|name| matches!(name.text.as_str(), "[" | "test")) {
+        if args
+            .first()
+            .is_some_and(|name| matches!(name.text.as_str(), "[" | "test"))
+        {
             self.doubt_tested(words);
         }
         Ok(args)
@@ -205,18 +258,27 @@ impl Tracer<'_> {
         match command {
             Command::Simple { assignments, words } => {
                 let name_vanished = words.first().zip(args.first()).is_some_and(|(word, arg)| {
-                    matches!(word.parts[..], [Part::Parameter(_)]) && self.locate(word.span).end < arg.span.start
+                    matches!(word.parts[..], [Part::Parameter(_)])
+                        && self.locate(word.span).end < arg.span.start
                 });
                 self.simple(
                     assignments,
                     args,
                     span,
-                    if name_vanished { Lookup::AnythingOrTask } else { Lookup::Anything },
+                    if name_vanished {
+                        Lookup::AnythingOrTask
+                    } else {
+                        Lookup::Anything
+                    },
                 )
             }
             Command::Group(list) => self.nested(span, |tracer| tracer.list(list)),
-            Command::Subshell(list) => self.nested(span, |tracer| tracer.isolated(|tracer| tracer.list(list))),
-            Command::Branches { head, arms } => self.nested(span, |tracer| tracer.branches(head, arms)),
+            Command::Subshell(list) => {
+                self.nested(span, |tracer| tracer.isolated(|tracer| tracer.list(list)))
+            }
+            Command::Branches { head, arms } => {
+                self.nested(span, |tracer| tracer.branches(head, arms))
+            }
             Command::For(for_loop) => self.nested(span, |tracer| tracer.for_loop(for_loop, span)),
             Command::Test(words) => {
                 self.note_guard();
@@ -239,9 +301,17 @@ impl Tracer<'_> {
         }
     }
 
-    fn simple(&mut self, assignments: &[Assignment<'_>], args: &[Arg], span: Span, lookup: Lookup) -> Flow {
+    fn simple(
+        &mut self,
+        assignments: &[Assignment<'_>],
+        args: &[Arg],
+        span: Span,
+        lookup: Lookup,
+    ) -> Flow {
         if args.is_empty() {
-            return assignments.iter().try_for_each(|assignment| self.assignment(assignment, Reach::Shell));
+            return assignments
+                .iter()
+                .try_for_each(|assignment| self.assignment(assignment, Reach::Shell));
         }
         let mut shadowed = Vec::new();
         for assignment in assignments {
@@ -249,12 +319,21 @@ impl Tracer<'_> {
             self.assignment(assignment, Reach::Programs)?;
         }
         self.invoke(args, span, lookup)?;
-        shadowed.into_iter().rev().for_each(|saved| self.scope.put_back(saved));
+        shadowed
+            .into_iter()
+            .rev()
+            .for_each(|saved| self.scope.put_back(saved));
         Ok(())
     }
 
     fn assignment(&mut self, assignment: &Assignment<'_>, reach: Reach) -> Flow {
-        let Assignment { name, index, append, value, span } = assignment;
+        let Assignment {
+            name,
+            index,
+            append,
+            value,
+            span,
+        } = assignment;
         let is_array = matches!(value.parts[..], [Part::Array(_)]);
         let mut items = match &value.parts[..] {
             [Part::Array(elements)] => Items::from(&self.array(elements)?[..]),
@@ -264,14 +343,23 @@ impl Tracer<'_> {
             items = self.some_number();
         }
         if let Some(index) = index {
-            let position = self.subscript(index)?.parse::<usize>().ok().filter(|_| !append);
+            let position = self
+                .subscript(index)?
+                .parse::<usize>()
+                .ok()
+                .filter(|_| !append);
             let old = self.variable(name).unwrap_or_else(|| Items::from(&[][..]));
-            items.texts = match position.filter(|&at| at <= old.texts.len() && self.afford_items(&old)) {
-                Some(at) => {
-                    [&old.texts[..at], &items.texts, old.texts.get(at + 1..).unwrap_or_default()].concat().into()
-                }
-                None => Items::unknown().texts,
-            };
+            items.texts =
+                match position.filter(|&at| at <= old.texts.len() && self.afford_items(&old)) {
+                    Some(at) => [
+                        &old.texts[..at],
+                        &items.texts,
+                        old.texts.get(at + 1..).unwrap_or_default(),
+                    ]
+                    .concat()
+                    .into(),
+                    None => Items::unknown().texts,
+                };
         } else if *append
             && self.stance == Stance::Likely
             && let Some(old) = self.variable(name)
@@ -279,7 +367,12 @@ impl Tracer<'_> {
             items.marks.merge(&old.marks);
             items.texts = match (self.afford_items(&old), is_array) {
                 (false, _) => Items::unknown().texts,
-                (true, true) => old.texts.iter().chain(items.texts.iter()).cloned().collect(),
+                (true, true) => old
+                    .texts
+                    .iter()
+                    .chain(items.texts.iter())
+                    .cloned()
+                    .collect(),
                 (true, false) => [[old.first(), items.first()].concat()].into(),
             };
         }
@@ -290,14 +383,18 @@ impl Tracer<'_> {
         self.input.disturbed.set(true);
         let mut values = Vec::new();
         match &for_loop.values {
-            Some(words) => words.iter().try_for_each(|word| self.expand(word, &mut values))?,
+            Some(words) => words
+                .iter()
+                .try_for_each(|word| self.expand(word, &mut values))?,
             None => values = self.positional_args(span),
         }
         let passes = values.len().saturating_sub(1);
-        let unrolls =
-            self.stance == Stance::Likely && self.afford(passes.saturating_mul(for_loop.weight).min(usize::MAX / 2));
-        let is_numeric =
-            for_loop.values.as_ref().is_some_and(|words| words.iter().flat_map(|word| &word.parts).all(yields_number));
+        let unrolls = self.stance == Stance::Likely
+            && self.afford(passes.saturating_mul(for_loop.weight).min(usize::MAX / 2));
+        let is_numeric = for_loop
+            .values
+            .as_ref()
+            .is_some_and(|words| words.iter().flat_map(|word| &word.parts).all(yields_number));
         let values: Vec<Items> = match unrolls && !values.is_empty() {
             true => values.chunks(1).map(Items::from).collect(),
             false if is_numeric => vec![self.some_number()],

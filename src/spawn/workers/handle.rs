@@ -44,26 +44,46 @@ impl Worker {
         let socket = sys::watch_readable(Arc::new(ours.into()))?;
         // This path still names our own code after the binary is replaced on disk.
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("terminald").arg(worker::ARGUMENT).stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
-        command.env_clear().envs(env::var_os(COVERAGE_VARIABLE).map(|value| (COVERAGE_VARIABLE, value)));
+        command
+            .arg0("terminald")
+            .arg(worker::ARGUMENT)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null());
+        command
+            .env_clear()
+            .envs(env::var_os(COVERAGE_VARIABLE).map(|value| (COVERAGE_VARIABLE, value)));
         let pid = reaper.spawn_worker(command)?;
 
-        let mut worker = Self { socket, inbox: Inbox::default(), pid, reaper: reaper.clone() };
+        let mut worker = Self {
+            socket,
+            inbox: Inbox::default(),
+            pid,
+            reaper: reaper.clone(),
+        };
         let greeting = tokio::time::timeout(START_PATIENCE, async {
             worker.send(setup, &[]).await?;
-            worker.receive::<Result<(), String>>().await?.map_err(io::Error::other)
+            worker
+                .receive::<Result<(), String>>()
+                .await?
+                .map_err(io::Error::other)
         });
         greeting.await??;
         Ok(worker)
     }
 
-    pub async fn send(&mut self, message: &impl Serialize, mut descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    pub async fn send(
+        &mut self,
+        message: &impl Serialize,
+        mut descriptors: &[BorrowedFd<'_>],
+    ) -> io::Result<()> {
         let frame = protocol::encode(message)?;
         let mut rest = frame.as_slice();
         while !rest.is_empty() {
             match protocol::send_part(self.socket.as_fd(), &mut rest, &mut descriptors) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    let copy = pipe::Sender::from_owned_fd_unchecked(self.socket.as_fd().try_clone_to_owned()?)?;
+                    let copy = pipe::Sender::from_owned_fd_unchecked(
+                        self.socket.as_fd().try_clone_to_owned()?,
+                    )?;
                     tokio::time::timeout(START_PATIENCE, copy.writable()).await??;
                 }
                 sent => sent?,

@@ -53,16 +53,34 @@ struct SandboxIdentity {
 
 impl SandboxIdentity {
     fn of(plan: Option<Arc<Plan>>) -> Self {
-        Self { folders: plan.as_deref().map(Plan::identify_writable).unwrap_or_default(), plan }
+        Self {
+            folders: plan
+                .as_deref()
+                .map(Plan::identify_writable)
+                .unwrap_or_default(),
+            plan,
+        }
     }
 }
 
 impl Workers {
     /// Starts the first worker, and with it finds out whether workers can have mounts of their own. `open_files` is the
     /// soft limit on descriptors that commands get.
-    pub async fn start(plan: Option<Arc<Plan>>, landlock: u32, open_files: Option<u64>) -> io::Result<Arc<Self>> {
-        let support = Support { landlock, mounts: plan.is_some() };
-        let mut workers = Self { support, open_files, reaper: Reaper::start()?, idle: Mutex::default() };
+    pub async fn start(
+        plan: Option<Arc<Plan>>,
+        landlock: u32,
+        open_files: Option<u64>,
+    ) -> io::Result<Arc<Self>> {
+        let support = Support {
+            landlock,
+            mounts: plan.is_some(),
+        };
+        let mut workers = Self {
+            support,
+            open_files,
+            reaper: Reaper::start()?,
+            idle: Mutex::default(),
+        };
         let sandbox = SandboxIdentity::of(plan);
         let worker = match workers.hire(&sandbox).await {
             Err(error) if support.mounts => {
@@ -72,7 +90,11 @@ impl Workers {
             }
             first => first?,
         };
-        workers.idle.lock().push(Idle { worker, sandbox, since: Instant::now() });
+        workers.idle.lock().push(Idle {
+            worker,
+            sandbox,
+            since: Instant::now(),
+        });
         let workers = Arc::new(workers);
         tokio::spawn(retire_idle(Arc::downgrade(&workers)));
         Ok(workers)
@@ -84,15 +106,29 @@ impl Workers {
 
     async fn hire(&self, sandbox: &SandboxIdentity) -> io::Result<Worker> {
         let plan = sandbox.plan.as_deref().cloned();
-        Worker::start(&self.reaper, &Setup { plan, support: self.support, open_files: self.open_files }).await
+        Worker::start(
+            &self.reaper,
+            &Setup {
+                plan,
+                support: self.support,
+                open_files: self.open_files,
+            },
+        )
+        .await
     }
 
     fn take_idle(&self, sandbox: &SandboxIdentity) -> Option<Worker> {
         let mut idle = self.idle.lock();
-        std::iter::from_fn(|| idle.pop()).find(|it| it.sandbox == *sandbox).map(|it| it.worker)
+        std::iter::from_fn(|| idle.pop())
+            .find(|it| it.sandbox == *sandbox)
+            .map(|it| it.worker)
     }
 
-    async fn run(&self, mut launch: Launch, observer: &mut dyn Observer) -> Result<Exit, StartError> {
+    async fn run(
+        &self,
+        mut launch: Launch,
+        observer: &mut dyn Observer,
+    ) -> Result<Exit, StartError> {
         let sandbox = SandboxIdentity::of(launch.sandbox.clone());
         loop {
             let (mut worker, is_new) = match self.take_idle(&sandbox) {
@@ -103,16 +139,25 @@ impl Workers {
             match relay::run(&mut worker, &mut launch, observer).await? {
                 Relayed::Finished { result, reusable } => {
                     if reusable {
-                        self.idle.lock().push(Idle { worker, sandbox, since: Instant::now() });
+                        self.idle.lock().push(Idle {
+                            worker,
+                            sandbox,
+                            since: Instant::now(),
+                        });
                     } else {
                         tracing::warn!("a command left a process that could not be killed");
                     }
                     return result;
                 }
                 Relayed::Lost(exit) => {
-                    return Ok(Exit { stopped_processes: self.reaper.clean_up_after(worker.kill()).await, ..exit });
+                    return Ok(Exit {
+                        stopped_processes: self.reaper.clean_up_after(worker.kill()).await,
+                        ..exit
+                    });
                 }
-                Relayed::NotDelivered if is_new => return Err(StartError::Resources("its worker died".to_owned())),
+                Relayed::NotDelivered if is_new => {
+                    return Err(StartError::Resources("its worker died".to_owned()));
+                }
                 Relayed::NotDelivered => {}
             }
         }
@@ -120,13 +165,21 @@ impl Workers {
 }
 
 impl Spawner for Workers {
-    fn run<'a>(&'a self, launch: Launch, observer: &'a mut dyn Observer) -> BoxFuture<'a, Result<Exit, StartError>> {
+    fn run<'a>(
+        &'a self,
+        launch: Launch,
+        observer: &'a mut dyn Observer,
+    ) -> BoxFuture<'a, Result<Exit, StartError>> {
         Box::pin(self.run(launch, observer))
     }
 }
 
 async fn retire_idle(workers: Weak<Workers>) {
-    while let Some(()) = workers.upgrade().map(|it| it.idle.lock().retain(|idle| idle.since.elapsed() < IDLE_LIFE)) {
+    while let Some(()) = workers.upgrade().map(|it| {
+        it.idle
+            .lock()
+            .retain(|idle| idle.since.elapsed() < IDLE_LIFE)
+    }) {
         tokio::time::sleep(RETIREMENT_INTERVAL).await;
     }
 }

@@ -34,7 +34,11 @@ impl Outlets {
     }
 
     /// Hands output to the observer for as long as there is some and it wants more. Never ready.
-    pub fn poll_forward(&mut self, context: &mut Context<'_>, observer: &mut dyn Observer) -> Poll<()> {
+    pub fn poll_forward(
+        &mut self,
+        context: &mut Context<'_>,
+        observer: &mut dyn Observer,
+    ) -> Poll<()> {
         loop {
             let mut progressed = false;
             for index in (0..self.open.len()).rev() {
@@ -42,7 +46,9 @@ impl Outlets {
                 // Gives way to other tasks, which a command that never pauses would starve.
                 let turn = ready!(tokio::task::coop::poll_proceed(context));
                 let (source, stream) = &mut self.open[index];
-                let Poll::Ready(read) = source.poll_read(context, &mut self.buffer) else { continue };
+                let Poll::Ready(read) = source.poll_read(context, &mut self.buffer) else {
+                    continue;
+                };
                 turn.made_progress();
                 progressed = true;
                 if let Ok(1..) = read {

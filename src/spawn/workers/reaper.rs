@@ -29,7 +29,9 @@ impl Reaper {
     pub fn start() -> io::Result<Arc<Self>> {
         process::set_child_subreaper(Some(process::getpid()))?;
         let mut child_signals = signal(SignalKind::child())?;
-        let reaper = Arc::new(Self { workers: Mutex::default() });
+        let reaper = Arc::new(Self {
+            workers: Mutex::default(),
+        });
         let in_task = reaper.clone();
         tokio::spawn(async move {
             while child_signals.recv().await.is_some() {
@@ -60,7 +62,9 @@ impl Reaper {
     /// Kills what a dead worker left behind, and returns how many processes that was.
     pub async fn clean_up_after(self: &Arc<Self>, worker: Pid) -> u32 {
         let reaper = self.clone();
-        tokio::task::spawn_blocking(move || reaper.kill_orphans(worker)).await.unwrap_or(0)
+        tokio::task::spawn_blocking(move || reaper.kill_orphans(worker))
+            .await
+            .unwrap_or(0)
     }
 
     fn kill_orphans(&self, worker: Pid) -> u32 {
@@ -72,8 +76,9 @@ impl Reaper {
             // Its children are ours only once it has ended.
             let adopted = !workers.contains(&worker);
             // A container's `exec` sessions and a start-up script's children are adopted too, and are not ours to kill.
-            let orphans = scanner
-                .descendants(|it| !workers.contains(&it.pid) && it.start_time >= born && mark::of(it.pid).is_some());
+            let orphans = scanner.descendants(|it| {
+                !workers.contains(&it.pid) && it.start_time >= born && mark::of(it.pid).is_some()
+            });
             orphans.iter().for_each(Process::kill);
             drop(workers);
             killed.extend(orphans.iter().filter(|it| !it.is_zombie()).map(|it| it.pid));

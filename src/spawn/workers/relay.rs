@@ -48,9 +48,15 @@ pub enum Relayed {
 }
 
 /// An error means that the order was not sent.
-pub async fn run(worker: &mut Worker, launch: &mut Launch, observer: &mut dyn Observer) -> io::Result<Relayed> {
+pub async fn run(
+    worker: &mut Worker,
+    launch: &mut Launch,
+    observer: &mut dyn Observer,
+) -> io::Result<Relayed> {
     let mut outlets = Outlets::default();
-    let Ok(mut inlet) = send_order(worker, launch, &mut outlets).await? else { return Ok(Relayed::NotDelivered) };
+    let Ok(mut inlet) = send_order(worker, launch, &mut outlets).await? else {
+        return Ok(Relayed::NotDelivered);
+    };
 
     let sent = Instant::now();
     let patience = launch.command.grace + REPORT_PATIENCE;
@@ -87,13 +93,22 @@ pub async fn run(worker: &mut Worker, launch: &mut Launch, observer: &mut dyn Ob
                     (terminal, inlet) = attach_terminal(worker, &mut outlets).unzip();
                     if terminal.is_none() {
                         observer.started();
-                        return Ok(Relayed::Lost(Exit { outcome: Outcome::Lost, ..Exit::default() }));
+                        return Ok(Relayed::Lost(Exit {
+                            outcome: Outcome::Lost,
+                            ..Exit::default()
+                        }));
                     }
                 }
                 if let (Some(input), Some(destination)) = (launch.input.take(), inlet.take()) {
-                    let prompt = terminal.as_ref().map(|_| timeout(PROMPT_PATIENCE, outlets.first_output()));
+                    let prompt = terminal
+                        .as_ref()
+                        .map(|_| timeout(PROMPT_PATIENCE, outlets.first_output()));
                     let is_terminal = prompt.is_some();
-                    feeding.set(OptionFuture::from(prompt).then(move |_| input.feed(destination, is_terminal)).fuse());
+                    feeding.set(
+                        OptionFuture::from(prompt)
+                            .then(move |_| input.feed(destination, is_terminal))
+                            .fuse(),
+                    );
                 }
                 observer.started();
                 awaits_start = false;
@@ -101,20 +116,34 @@ pub async fn run(worker: &mut Worker, launch: &mut Launch, observer: &mut dyn Ob
             }
             Ok(Report::Detached(exit)) => {
                 outlets.drain(observer);
-                overdue.as_mut().reset(Instant::now() + launch.command.keep_background.unwrap_or_default() + patience);
+                overdue.as_mut().reset(
+                    Instant::now() + launch.command.keep_background.unwrap_or_default() + patience,
+                );
                 observer.detached(exit);
                 continue;
             }
-            Ok(Report::Ended { exit, reusable }) => Relayed::Finished { result: Ok(exit), reusable },
-            Ok(Report::NotStarted(error)) => Relayed::Finished { result: Err(error), reusable: true },
-            Err(error) if error.kind() == io::ErrorKind::ConnectionReset && only_the_order_was_sent => {
+            Ok(Report::Ended { exit, reusable }) => Relayed::Finished {
+                result: Ok(exit),
+                reusable,
+            },
+            Ok(Report::NotStarted(error)) => Relayed::Finished {
+                result: Err(error),
+                reusable: true,
+            },
+            Err(error)
+                if error.kind() == io::ErrorKind::ConnectionReset && only_the_order_was_sent =>
+            {
                 return Ok(Relayed::NotDelivered);
             }
             Err(_) => {
                 if awaits_start {
                     observer.started();
                 }
-                Relayed::Lost(Exit { outcome: Outcome::Lost, duration: sent.elapsed(), ..Exit::default() })
+                Relayed::Lost(Exit {
+                    outcome: Outcome::Lost,
+                    duration: sent.elapsed(),
+                    ..Exit::default()
+                })
             }
         };
         outlets.drain(observer);
@@ -150,12 +179,22 @@ async fn send_order(
             theirs.push((reader.into(), &[0]));
         }
     }
-    let pipes = theirs.iter().flat_map(|(pipe, targets)| targets.iter().map(|target| (pipe.as_fd(), *target)));
-    let files = launch.files.iter().map(|(file, target)| (file.as_fd(), *target));
-    let (descriptors, targets): (Vec<_>, _) = pipes.chain(files).collect::<Vec<_>>().into_iter().unzip();
+    let pipes = theirs
+        .iter()
+        .flat_map(|(pipe, targets)| targets.iter().map(|target| (pipe.as_fd(), *target)));
+    let files = launch
+        .files
+        .iter()
+        .map(|(file, target)| (file.as_fd(), *target));
+    let (descriptors, targets): (Vec<_>, _) =
+        pipes.chain(files).collect::<Vec<_>>().into_iter().unzip();
     // Input is held back until the start, so that it is still whole if another worker has to take the order.
     let announce = launch.announce || launch.input.is_some() || launch.command.terminal.is_some();
-    let order = Order::Run { command: Cow::Borrowed(&launch.command), targets, announce };
+    let order = Order::Run {
+        command: Cow::Borrowed(&launch.command),
+        targets,
+        announce,
+    };
     Ok(worker.send(&order, &descriptors).await.map(|()| inlet))
 }
 

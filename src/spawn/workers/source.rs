@@ -43,7 +43,10 @@ enum Flow {
 
 impl Flow {
     fn calm() -> Self {
-        Self::Calm { since: Instant::now(), reads: 0 }
+        Self::Calm {
+            since: Instant::now(),
+            reads: 0,
+        }
     }
 }
 
@@ -51,14 +54,26 @@ impl Source {
     pub fn new(descriptor: OwnedFd) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&descriptor, true)?;
         let descriptor = Arc::new(descriptor);
-        Ok(Self { alarm: sys::watch_readable(descriptor.clone())?, descriptor, flow: Flow::calm() })
+        Ok(Self {
+            alarm: sys::watch_readable(descriptor.clone())?,
+            descriptor,
+            flow: Flow::calm(),
+        })
     }
 
     /// Adds to `buffer`, and returns how much. Zero or an error is the end.
-    pub fn poll_read(&mut self, context: &mut Context<'_>, buffer: &mut BytesMut) -> Poll<io::Result<usize>> {
+    pub fn poll_read(
+        &mut self,
+        context: &mut Context<'_>,
+        buffer: &mut BytesMut,
+    ) -> Poll<io::Result<usize>> {
         loop {
             let mut due = ready!(self.alarm.poll_read_ready(context))?;
-            buffer.reserve(if let Flow::Flood { .. } = self.flow { FLOODED_PIPE } else { USUAL_READ });
+            buffer.reserve(if let Flow::Flood { .. } = self.flow {
+                FLOODED_PIPE
+            } else {
+                USUAL_READ
+            });
             let count = match sys::read_into(&*self.descriptor, buffer) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
                 Ok(count @ 1..) => count,
@@ -67,14 +82,21 @@ impl Source {
             match self.flow {
                 Flow::Calm { .. } if count == 0 => due.clear_ready(),
                 Flow::Calm { since, reads } if reads < FLOOD_READS => {
-                    self.flow = Flow::Calm { since, reads: reads + 1 }
+                    self.flow = Flow::Calm {
+                        since,
+                        reads: reads + 1,
+                    }
                 }
                 Flow::Calm { since, .. } => {
-                    if since.elapsed() > FLOOD_TIME && count < USUAL_READ || self.begin_flood().is_err() {
+                    if since.elapsed() > FLOOD_TIME && count < USUAL_READ
+                        || self.begin_flood().is_err()
+                    {
                         self.flow = Flow::calm();
                     }
                 }
-                Flow::Flood { .. } if count >= FLOODED_PIPE / 2 => self.flow = Flow::Flood { has_paused: false },
+                Flow::Flood { .. } if count >= FLOODED_PIPE / 2 => {
+                    self.flow = Flow::Flood { has_paused: false }
+                }
                 Flow::Flood { has_paused } => {
                     due.clear_ready();
                     if !(has_paused && count == 0 && self.end_flood().is_ok()) {
@@ -92,14 +114,19 @@ impl Source {
     pub fn drain(&self, buffer: &mut BytesMut) {
         while buffer.len() < DRAIN_BUDGET {
             buffer.reserve(USUAL_READ);
-            let Ok(1..) = sys::read_into(&*self.descriptor, buffer) else { break };
+            let Ok(1..) = sys::read_into(&*self.descriptor, buffer) else {
+                break;
+            };
         }
     }
 
     /// Fails for a terminal, which holds too little to wait.
     fn begin_flood(&mut self) -> io::Result<()> {
         rustix::pipe::fcntl_setpipe_size(&self.descriptor, FLOODED_PIPE)?;
-        let timer = time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?;
+        let timer = time::timerfd_create(
+            TimerfdClockId::Monotonic,
+            TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK,
+        )?;
         self.alarm = sys::watch_readable(timer.into())?;
         self.pause()
     }
@@ -110,8 +137,14 @@ impl Source {
     }
 
     fn pause(&mut self) -> io::Result<()> {
-        let it_value = Timespec { tv_sec: 0, tv_nsec: PAUSE.subsec_nanos().into() };
-        let once = Itimerspec { it_value, it_interval: Timespec::default() };
+        let it_value = Timespec {
+            tv_sec: 0,
+            tv_nsec: PAUSE.subsec_nanos().into(),
+        };
+        let once = Itimerspec {
+            it_value,
+            it_interval: Timespec::default(),
+        };
         self.flow = Flow::Flood { has_paused: true };
         Ok(time::timerfd_settime(&self.alarm, TimerfdTimerFlags::empty(), &once).map(drop)?)
     }

@@ -17,19 +17,35 @@ impl Authority {
     /// A certificate and its key.
     pub fn issue(&self, name: &str) -> (String, String) {
         let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::default());
-        let kind = if name.contains("://") { SanType::URI } else { SanType::DnsName };
+        let kind = if name.contains("://") {
+            SanType::URI
+        } else {
+            SanType::DnsName
+        };
         params.subject_alt_names = vec![kind(name.try_into().unwrap())];
-        (params.signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem())
+        (
+            params.signed_by(&key, &self.0).unwrap().pem(),
+            key.serialize_pem(),
+        )
     }
 
     pub fn install(&self, setup: &Setup) {
         let (certificate, key) = self.issue("localhost");
-        setup.write("tls/server.pem", certificate).write("tls/server.key", key).write("tls/ca.pem", self.0.pem());
+        setup
+            .write("tls/server.pem", certificate)
+            .write("tls/server.key", key)
+            .write("tls/ca.pem", self.0.pem());
     }
 
-    pub fn client(&self, server: &Server, identity: Option<(String, String)>, token: Option<&str>) -> Client {
-        let mut tls =
-            ClientTlsConfig::new().domain_name("localhost").ca_certificate(Certificate::from_pem(self.0.pem()));
+    pub fn client(
+        &self,
+        server: &Server,
+        identity: Option<(String, String)>,
+        token: Option<&str>,
+    ) -> Client {
+        let mut tls = ClientTlsConfig::new()
+            .domain_name("localhost")
+            .ca_certificate(Certificate::from_pem(self.0.pem()));
         if let Some((certificate, key)) = identity {
             tls = tls.identity(Identity::from_pem(certificate, key));
         }
@@ -39,4 +55,9 @@ impl Authority {
 }
 
 /// The flags for what `install` writes.
-pub const TLS: [&str; 4] = ["--tls-cert", "tls/server.pem", "--tls-key", "tls/server.key"];
+pub const TLS: [&str; 4] = [
+    "--tls-cert",
+    "tls/server.pem",
+    "--tls-key",
+    "tls/server.key",
+];

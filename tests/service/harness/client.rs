@@ -11,7 +11,9 @@ use tonic_types::StatusExt;
 
 use super::{
     ExecuteRequest, PATIENCE, Server, assert_has,
-    pb::{self, job_service_client::JobServiceClient, terminal_service_client::TerminalServiceClient},
+    pb::{
+        self, job_service_client::JobServiceClient, terminal_service_client::TerminalServiceClient,
+    },
     request, until,
 };
 
@@ -21,7 +23,9 @@ pub struct Bearer(Option<String>);
 impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         if let Some(token) = &self.0 {
-            request.metadata_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
+            request
+                .metadata_mut()
+                .insert("authorization", format!("Bearer {token}").parse().unwrap());
         }
         Ok(request)
     }
@@ -31,7 +35,11 @@ impl Interceptor for Bearer {
 pub struct Client(InterceptedService<Channel, Bearer>);
 
 pub fn channel(address: &str) -> Channel {
-    let uri = if address.starts_with("unix:") { address.to_owned() } else { format!("http://{address}") };
+    let uri = if address.starts_with("unix:") {
+        address.to_owned()
+    } else {
+        format!("http://{address}")
+    };
     Endpoint::from_shared(uri).unwrap().connect_lazy()
 }
 
@@ -46,7 +54,10 @@ impl Server {
     }
 
     pub fn admin(&self) -> Client {
-        Client::new(channel(&self.addresses[0]), Some(&self.read(".agents/admin-token")))
+        Client::new(
+            channel(&self.addresses[0]),
+            Some(&self.read(".agents/admin-token")),
+        )
     }
 
     pub async fn run(&self, line: &str) -> pb::ExecuteResponse {
@@ -62,13 +73,21 @@ impl Server {
     pub async fn reconfigure(&self, config: Value) {
         let before = self.audited("policy_change").len();
         self.write(super::CONFIG, config.to_string());
-        until("the reload", async || self.audited("policy_change").len() > before).await;
+        until("the reload", async || {
+            self.audited("policy_change").len() > before
+        })
+        .await;
     }
 
     /// Returns the status, the head in lower case, and the body.
     pub async fn http(&self, start: &str, headers: &[&str], body: &str) -> (u16, String, String) {
-        let mut stream = tokio::net::TcpStream::connect(&self.addresses[0]).await.unwrap();
-        let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
+        let mut stream = tokio::net::TcpStream::connect(&self.addresses[0])
+            .await
+            .unwrap();
+        let headers: String = headers
+            .iter()
+            .map(|header| format!("{header}\r\n"))
+            .collect();
         let head = format!(
             "{start} HTTP/1.0\r\nhost: {}\r\n{headers}content-length: {}\r\n\r\n",
             self.addresses[0],
@@ -78,19 +97,33 @@ impl Server {
         let mut response = String::new();
         stream.read_to_string(&mut response).await.unwrap();
         let (head, body) = response.split_once("\r\n\r\n").unwrap();
-        (head[9..12].parse().unwrap(), head.to_lowercase(), body.to_owned())
+        (
+            head[9..12].parse().unwrap(),
+            head.to_lowercase(),
+            body.to_owned(),
+        )
     }
 
     pub async fn json(&self, method: &str, token: &str, body: &str) -> (u16, Value) {
-        let headers = [&format!("authorization: Bearer {token}"), "content-type: application/json"];
-        let (status, _, body) = self.http(&format!("POST /terminal.v1.{method}"), &headers, body).await;
+        let headers = [
+            &format!("authorization: Bearer {token}"),
+            "content-type: application/json",
+        ];
+        let (status, _, body) = self
+            .http(&format!("POST /terminal.v1.{method}"), &headers, body)
+            .await;
         (status, serde_json::from_str(&body).unwrap())
     }
 
     pub async fn metric(&self, name: &str) -> Option<f64> {
         let (_, _, text) = self.http("GET /metrics", &[], "").await;
-        text.lines()
-            .find_map(|line| line.strip_prefix("terminald_")?.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+        text.lines().find_map(|line| {
+            line.strip_prefix("terminald_")?
+                .strip_prefix(name)?
+                .strip_prefix(' ')?
+                .parse()
+                .ok()
+        })
     }
 
     pub async fn metric_reaches(&self, name: &str, value: f64) {
@@ -100,7 +133,10 @@ impl Server {
 
 impl Client {
     pub fn new(channel: Channel, token: Option<&str>) -> Self {
-        Self(InterceptedService::new(channel, Bearer(token.map(String::from))))
+        Self(InterceptedService::new(
+            channel,
+            Bearer(token.map(String::from)),
+        ))
     }
 
     pub fn terminal(&self) -> TerminalServiceClient<InterceptedService<Channel, Bearer>> {
@@ -115,7 +151,10 @@ impl Client {
         &self,
         request: impl tonic::IntoRequest<ExecuteRequest>,
     ) -> Result<pb::ExecuteResponse, Status> {
-        self.terminal().execute(request).await.map(tonic::Response::into_inner)
+        self.terminal()
+            .execute(request)
+            .await
+            .map(tonic::Response::into_inner)
     }
 
     pub async fn run(&self, request: ExecuteRequest) -> pb::ExecuteResponse {
@@ -123,7 +162,10 @@ impl Client {
     }
 
     /// Aborting the task cancels the call.
-    pub fn spawn(&self, request: ExecuteRequest) -> tokio::task::JoinHandle<Result<pb::ExecuteResponse, Status>> {
+    pub fn spawn(
+        &self,
+        request: ExecuteRequest,
+    ) -> tokio::task::JoinHandle<Result<pb::ExecuteResponse, Status>> {
         let client = self.clone();
         tokio::spawn(async move { client.execute(request).await })
     }
@@ -139,24 +181,47 @@ impl Client {
     }
 
     pub async fn blacklist(&self) -> pb::GetBlacklistResponse {
-        self.terminal().get_blacklist(pb::GetBlacklistRequest {}).await.unwrap().into_inner()
+        self.terminal()
+            .get_blacklist(pb::GetBlacklistRequest {})
+            .await
+            .unwrap()
+            .into_inner()
     }
 
     pub async fn update(&self, edit: Value) -> Result<pb::UpdateBlacklistResponse, Status> {
         let edit: pb::UpdateBlacklistRequest = serde_json::from_value(edit).unwrap();
-        self.terminal().update_blacklist(edit).await.map(tonic::Response::into_inner)
+        self.terminal()
+            .update_blacklist(edit)
+            .await
+            .map(tonic::Response::into_inner)
     }
 
     pub async fn activity(&self) -> pb::GetActivityResponse {
-        self.terminal().get_activity(pb::GetActivityRequest {}).await.unwrap().into_inner()
+        self.terminal()
+            .get_activity(pb::GetActivityRequest {})
+            .await
+            .unwrap()
+            .into_inner()
     }
 
     pub async fn start(&self, request: ExecuteRequest) -> Job {
-        self.job(&self.jobs().start_job(request).await.unwrap().into_inner().job_id)
+        self.job(
+            &self
+                .jobs()
+                .start_job(request)
+                .await
+                .unwrap()
+                .into_inner()
+                .job_id,
+        )
     }
 
     pub fn job(&self, id: &str) -> Job {
-        Job { client: self.clone(), id: id.to_owned(), cursor: String::new() }
+        Job {
+            client: self.clone(),
+            id: id.to_owned(),
+            cursor: String::new(),
+        }
     }
 }
 
@@ -169,13 +234,23 @@ pub struct Job {
 
 impl Job {
     pub async fn read(&mut self) -> Result<pb::ReadJobResponse, Status> {
-        let (job_id, cursor, wait_seconds) = (self.id.clone(), self.cursor.clone(), PATIENCE.as_secs_f64());
+        let (job_id, cursor, wait_seconds) =
+            (self.id.clone(), self.cursor.clone(), PATIENCE.as_secs_f64());
         let piece = self
             .client
             .jobs()
-            .read_job(pb::ReadJobRequest { job_id, cursor, wait_seconds, max_output_bytes: 0 })
+            .read_job(pb::ReadJobRequest {
+                job_id,
+                cursor,
+                wait_seconds,
+                max_output_bytes: 0,
+            })
             .await?;
-        assert!(self.cursor != piece.get_ref().cursor || piece.get_ref().result.is_some() || self.cursor.is_empty());
+        assert!(
+            self.cursor != piece.get_ref().cursor
+                || piece.get_ref().result.is_some()
+                || self.cursor.is_empty()
+        );
         self.cursor.clone_from(&piece.get_ref().cursor);
         Ok(piece.into_inner())
     }
@@ -186,7 +261,10 @@ impl Job {
         while !output.contains(text) {
             let piece = self.read().await.unwrap();
             output.extend([piece.stdout, piece.stderr]);
-            assert!(piece.result.is_none() || output.contains(text), "the job ended without {text:?}: {output}");
+            assert!(
+                piece.result.is_none() || output.contains(text),
+                "the job ended without {text:?}: {output}"
+            );
         }
         output
     }
@@ -207,7 +285,11 @@ impl Job {
         let input = Some(pb::write_job_request::Input::Stdin(text.to_owned()));
         self.client
             .jobs()
-            .write_job(pb::WriteJobRequest { job_id: self.id.clone(), input, close_stdin })
+            .write_job(pb::WriteJobRequest {
+                job_id: self.id.clone(),
+                input,
+                close_stdin,
+            })
             .await
             .map(drop)
     }
@@ -215,7 +297,10 @@ impl Job {
     pub async fn signal(&self, name: &str) -> Result<(), Status> {
         self.client
             .jobs()
-            .signal_job(pb::SignalJobRequest { job_id: self.id.clone(), signal: name.to_owned() })
+            .signal_job(pb::SignalJobRequest {
+                job_id: self.id.clone(),
+                signal: name.to_owned(),
+            })
             .await
             .map(drop)
     }
@@ -223,7 +308,9 @@ impl Job {
     pub async fn stop(&self) -> pb::ExecuteResponse {
         self.client
             .jobs()
-            .stop_job(pb::StopJobRequest { job_id: self.id.clone() })
+            .stop_job(pb::StopJobRequest {
+                job_id: self.id.clone(),
+            })
             .await
             .unwrap()
             .into_inner()
@@ -233,7 +320,10 @@ impl Job {
 }
 
 pub fn argv(words: &[&str]) -> ExecuteRequest {
-    ExecuteRequest { argv: words.iter().map(ToString::to_string).collect(), ..Default::default() }
+    ExecuteRequest {
+        argv: words.iter().map(ToString::to_string).collect(),
+        ..Default::default()
+    }
 }
 
 pub fn stdin(text: impl Into<String>) -> Option<pb::execute_request::Input> {
@@ -246,7 +336,11 @@ pub fn variable(name: &str, value: &str) -> [(String, String); 1] {
 
 /// Also holds the refusal to what every one promises: an ErrorInfo, and a short message.
 #[track_caller]
-pub fn assert_refused<T: std::fmt::Debug>(result: Result<T, Status>, code: Code, part: &str) -> Status {
+pub fn assert_refused<T: std::fmt::Debug>(
+    result: Result<T, Status>,
+    code: Code,
+    part: &str,
+) -> Status {
     let status = result.unwrap_err();
     assert_eq!(status.code(), code, "{status}");
     assert_has(status.message(), part);

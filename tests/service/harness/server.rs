@@ -35,10 +35,20 @@ impl Setup {
     }
 
     pub fn inside(parent: &Path) -> Self {
-        let folder =
-            Arc::new(tempfile::Builder::new().prefix("td-").tempdir_in(parent.canonicalize().unwrap()).unwrap());
+        let folder = Arc::new(
+            tempfile::Builder::new()
+                .prefix("td-")
+                .tempdir_in(parent.canonicalize().unwrap())
+                .unwrap(),
+        );
         fs::create_dir(folder.path().join("home")).unwrap();
-        Self { folder, program: vec![BINARY.to_owned()], flags: Vec::new(), env: Vec::new(), user: None }
+        Self {
+            folder,
+            program: vec![BINARY.to_owned()],
+            flags: Vec::new(),
+            env: Vec::new(),
+            user: None,
+        }
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {
@@ -78,27 +88,45 @@ impl Setup {
 
     /// Starts the binary through another program.
     pub fn through(mut self, wrapper: &[&str]) -> Self {
-        self.program.splice(..0, wrapper.iter().map(ToString::to_string));
+        self.program
+            .splice(..0, wrapper.iter().map(ToString::to_string));
         self
     }
 
     /// Runs a copy of the binary that is in the folder.
     pub fn with_own_binary(mut self) -> Self {
         // Another process copies it: a descriptor that one of ours had open for writing would make it "busy".
-        assert!(Command::new("cp").arg(BINARY).arg(self.path("terminald")).status().unwrap().success());
+        assert!(
+            Command::new("cp")
+                .arg(BINARY)
+                .arg(self.path("terminald"))
+                .status()
+                .unwrap()
+                .success()
+        );
         self.program = vec![self.path("terminald").display().to_string()];
         self
     }
 
     /// Under root, runs as an ordinary user who owns the folder. Anyone else is one already.
     pub fn unprivileged(self) -> Self {
-        if rustix::process::geteuid().is_root() { Self { user: Some(NOBODY), ..self.with_own_binary() } } else { self }
+        if rustix::process::geteuid().is_root() {
+            Self {
+                user: Some(NOBODY),
+                ..self.with_own_binary()
+            }
+        } else {
+            self
+        }
     }
 
     /// Any program, in the server's folder and environment, and as its user.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.folder.path()).env_clear().stdin(Stdio::null());
+        command
+            .current_dir(self.folder.path())
+            .env_clear()
+            .stdin(Stdio::null());
         command
             .env("PATH", "/usr/bin:/bin")
             .env("HOME", self.path("home"))
@@ -119,7 +147,8 @@ impl Setup {
     }
 
     pub fn start(self) -> Server {
-        self.try_start().unwrap_or_else(|log| panic!("the server did not start: {log}"))
+        self.try_start()
+            .unwrap_or_else(|log| panic!("the server did not start: {log}"))
     }
 
     /// What the server said when it would not start.
@@ -133,7 +162,10 @@ impl Setup {
         if !self.flags.iter().any(|flag| flag == "--listen") {
             command.args(["--listen", "127.0.0.1:0"]);
         }
-        command.args(&self.flags).stdout(Stdio::piped()).stderr(File::create(&log).unwrap());
+        command
+            .args(&self.flags)
+            .stdout(Stdio::piped())
+            .stderr(File::create(&log).unwrap());
         let mut child = command.spawn().unwrap();
         let mut banner = String::new();
         let mut stdout = BufReader::new(child.stdout.take().unwrap());
@@ -143,16 +175,29 @@ impl Setup {
                 return Err(fs::read_to_string(log).unwrap());
             }
         }
-        let addresses =
-            banner.lines().filter_map(|line| line.trim().strip_prefix("listening")).map(|it| it.trim().to_owned());
-        Ok(Server { addresses: addresses.collect(), pid: child.id(), setup: self, child, banner, log })
+        let addresses = banner
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("listening"))
+            .map(|it| it.trim().to_owned());
+        Ok(Server {
+            addresses: addresses.collect(),
+            pid: child.id(),
+            setup: self,
+            child,
+            banner,
+            log,
+        })
     }
 }
 
 fn give_away(path: &Path, user: u32) {
     _ = std::os::unix::fs::lchown(path, Some(user), Some(user));
     if !path.is_symlink() {
-        fs::read_dir(path).into_iter().flatten().flatten().for_each(|entry| give_away(&entry.path(), user));
+        fs::read_dir(path)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .for_each(|entry| give_away(&entry.path(), user));
     }
 }
 
@@ -233,5 +278,9 @@ impl Drop for Server {
 pub fn finish(command: &mut Command) -> (i32, String, String) {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+    (
+        output.status.code().unwrap(),
+        text(output.stdout),
+        text(output.stderr),
+    )
 }
