@@ -5,15 +5,15 @@
 
 mod api;
 pub mod cli;
+mod command;
 mod config;
 mod engine;
 mod output;
 pub mod policy;
-mod pool;
-mod process;
-mod route;
+mod resolved_path;
 mod sandbox;
 mod server;
+mod slots;
 mod spawn;
 #[cfg(target_os = "linux")]
 mod sys;

@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use crate::{
     config::{Tokens, random_hex},
     engine::{Caller, Error, Reason, Role},
-    pool::{Bounds, Pool},
+    slots::{Bounds, Slots},
 };
 
 const CODE_LIFE: Duration = Duration::from_secs(60);
@@ -38,7 +38,7 @@ pub struct Connection {
     pub names: std::sync::OnceLock<Vec<String>>,
     /// Calls that run a command and whose answer may not have left yet.
     pub answers_owed: AtomicUsize,
-    pub(super) anonymous_calls: Pool,
+    pub(super) anonymous_calls: Slots,
 }
 
 impl Connection {
@@ -50,7 +50,7 @@ impl Connection {
             is_authenticated,
             names,
             answers_owed,
-            anonymous_calls: Pool::new(ANONYMOUS_CALLS),
+            anonymous_calls: Slots::new(ANONYMOUS_CALLS),
         }
     }
 }

@@ -4,10 +4,10 @@ use std::io;
 
 use super::say;
 use crate::{
+    command::MIB,
     config::Containment,
     engine::{Caller, Request},
     policy::Invocation,
-    process::MIB,
     server::{Host, SiteOptions},
 };
 

@@ -32,11 +32,11 @@ pub use tokens::{TokenFiles, Tokens, random_hex, read_token};
 pub use watch::watch;
 
 use crate::{
+    command::{Limits, MIB},
     policy::{DEFAULT_BLACKLIST, Dialect, EntryError, Policy, Rules},
-    pool::Bounds,
-    process::{Limits, MIB},
-    route::Route,
+    resolved_path::ResolvedPath,
     sandbox::{Grants, Plan, PlanError},
+    slots::Bounds,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -317,7 +317,7 @@ fn own_variables(
     let mut variables = Vec::from_iter(cfg!(unix).then(|| ("SHELL", shell.path.clone())));
     if let Some(plan) = sandbox {
         let given_back = toolchains::operator_npmrc()
-            .is_some_and(|path| plan.readable.contains(&Route::of(&path).target));
+            .is_some_and(|path| plan.readable.contains(&ResolvedPath::of(&path).target));
         variables.extend(toolchains::variables(&site.cache, !given_back));
         // A socket in /tmp is out of the next command's reach, and tmux does not follow TMPDIR.
         let temporary = site

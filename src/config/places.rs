@@ -11,7 +11,7 @@ use std::{
 };
 
 use super::{Config, ConfigError};
-use crate::{route::Route, sandbox::is_inside};
+use crate::{resolved_path::ResolvedPath, sandbox::is_inside};
 
 #[derive(Default)]
 pub struct Places<'a> {
@@ -49,7 +49,7 @@ impl<'a> Places<'a> {
     pub fn resolve(&mut self, path: &Path) -> PathBuf {
         let pinned = self.pinned(path).cloned();
         let follow = || {
-            let route = Route::of(path);
+            let route = ResolvedPath::of(path);
             self.links.extend(route.links);
             route.target
         };

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{edit, places::Places, toolchains};
-use crate::{route::Route, sandbox::Grants};
+use crate::{resolved_path::ResolvedPath, sandbox::Grants};
 
 /// How much of a command the server can govern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ impl Site {
             );
         }
         // A command that could open the lock could hold it, and so block edits of the policy.
-        let lock = edit::lock_path(&Route::of(&self.config).target);
+        let lock = edit::lock_path(&ResolvedPath::of(&self.config).target);
         Grants {
             own: own.iter().map(|path| places.resolve(path)).collect(),
             guarded: [&[(self.config.clone(), "--config")], &self.guarded[..]].concat(),

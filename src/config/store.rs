@@ -16,7 +16,7 @@ use super::{
     edit::{self, Editor},
     parse, toolchains,
 };
-use crate::route::Route;
+use crate::resolved_path::ResolvedPath;
 
 const MAX_FILE_SIZE: u64 = 16 << 20;
 /// A file that looks broken may be half-way through being saved, so it gets this long to become whole.
@@ -94,7 +94,7 @@ impl Store {
     }
 
     pub fn is_read_only(&self) -> bool {
-        edit::is_read_only(&Route::of(&self.site.config).target)
+        edit::is_read_only(&ResolvedPath::of(&self.site.config).target)
     }
 
     pub fn reload(&self) -> Reloaded {
@@ -176,7 +176,7 @@ impl Store {
         change: impl FnOnce(&str) -> Result<String, EditError>,
     ) -> Result<Change, EditError> {
         let mut in_force = self.text.lock();
-        let editor = Editor::open(Route::of(&self.site.config).target)?;
+        let editor = Editor::open(ResolvedPath::of(&self.site.config).target)?;
         let on_disk = read(&self.site.config).map_err(broken)?;
         // A file that has vanished comes back whole. Starting from the defaults would drop its other keys.
         let old = on_disk

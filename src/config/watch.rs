@@ -12,7 +12,7 @@ use std::{
 
 use notify::{Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
-use crate::route::Route;
+use crate::resolved_path::ResolvedPath;
 
 /// Lets the several steps of one save become one reload.
 const SETTLE_TIME: Duration = Duration::from_millis(15);
@@ -80,7 +80,7 @@ struct Survey {
 impl Survey {
     fn of(files: &[PathBuf]) -> Self {
         let mut survey = Self::default();
-        for route in files.iter().map(|file| Route::of(file)) {
+        for route in files.iter().map(|file| ResolvedPath::of(file)) {
             // The file's folder, and the one above it in which that folder would be made again.
             let nearest = route
                 .target

@@ -8,10 +8,10 @@ use super::{
     sessions::SessionState,
 };
 use crate::{
+    command::{Limits, MIB},
     config::{Config, canonical_name},
     policy::{Permit, Policy, Subject, Verdict},
-    process::{Limits, MIB},
-    route::Route,
+    resolved_path::ResolvedPath,
 };
 
 /// A request that may run, with all that the configuration decides filled in.
@@ -226,7 +226,7 @@ pub fn resolve_directory(asked: &str, roots: &[PathBuf]) -> Result<String, Error
     let target = if asked.is_empty() {
         workspace.clone()
     } else {
-        Route::of(&workspace.join(asked)).target
+        ResolvedPath::of(&workspace.join(asked)).target
     };
     if !roots.iter().any(|root| target.starts_with(root)) {
         let roots: Vec<_> = roots.iter().map(|root| root.to_string_lossy()).collect();

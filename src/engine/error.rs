@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use crate::{
+    command::StartError,
     config::EditError,
     output::shorten,
     policy::{Refusal, RefusalKind},
-    process::StartError,
     spawn::InputError,
 };
 

@@ -18,8 +18,8 @@ use super::{
     result::Completed,
 };
 use crate::{
+    command::Control,
     output::{FeedCutter, shorten},
-    process::Control,
 };
 
 /// With both streams full, a result must still fit a client's usual message limit.

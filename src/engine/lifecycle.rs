@@ -21,9 +21,9 @@ use super::{
     turn::Turn,
 };
 use crate::{
+    command::{Command, Exit},
     output::{Capture, FeedWriter, Stream, Stripper},
     policy::ShellInput,
-    process::{Command, Exit},
     spawn::{Input, Launch, Observer, Routing},
 };
 

@@ -43,12 +43,12 @@ use tokio_util::sync::CancellationToken;
 use turn::Turn;
 
 use crate::{
+    command::Control,
     config::{Config, Containment, Store, random_hex},
     output::{self, FeedReader},
     policy::{Invocation, Permit, Policy},
-    pool::Pool,
-    process::Control,
     sandbox::Support,
+    slots::Slots,
     spawn::Spawner,
 };
 
@@ -65,8 +65,8 @@ pub struct Engine {
     pub approvals: Approvals,
     pub jobs: Jobs,
     pub registry: Registry,
-    pub worker_slots: Pool,
-    pub job_slots: Pool,
+    pub worker_slots: Slots,
+    pub job_slots: Slots,
     /// Cancelled when the server begins to shut down.
     pub draining: CancellationToken,
     spawner: Arc<dyn Spawner>,
@@ -93,8 +93,8 @@ impl Engine {
             support,
             approvals: Approvals::default(),
             registry: Registry::default(),
-            worker_slots: Pool::new(config.workers),
-            job_slots: Pool::new(config.jobs),
+            worker_slots: Slots::new(config.workers),
+            job_slots: Slots::new(config.jobs),
             draining: CancellationToken::new(),
             spawner,
             sessions: Sessions::default(),

@@ -11,8 +11,8 @@ use super::{
     without_stalling,
 };
 use crate::{
+    command::{Control, Signal, TerminalSize},
     config::{BlacklistEdit, Change, Config, EditError},
-    process::{Control, Signal, TerminalSize},
 };
 
 const MAX_READ_WAIT: Duration = Duration::from_secs(300);

@@ -12,7 +12,7 @@ use super::{
     error::{Error, Reason, invalid},
     shell_state::StateCapture,
 };
-use crate::{config::ShellKind, policy::Invocation, process::StartError, spawn::CMD_FLAGS};
+use crate::{command::StartError, config::ShellKind, policy::Invocation, spawn::CMD_FLAGS};
 
 /// Linux caps one argument at 128 KiB, so a longer script is read from a descriptor.
 const LONGEST_ARGUMENT: usize = 120 << 10;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::error::{Error, invalid};
-use crate::{config::is_variable_name, policy::Invocation, process::TerminalSize};
+use crate::{command::TerminalSize, config::is_variable_name, policy::Invocation};
 
 pub const MAX_COMMAND_BYTES: usize = 2 << 20;
 const MAX_ID_BYTES: usize = 128;

@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 use super::request::Format;
 use crate::{
+    command::{Exit, Limits, MIB, Outcome},
     output::{Capture, Captured},
-    process::{Exit, Limits, MIB, Outcome},
 };
 
 #[derive(Clone, Debug, Default)]

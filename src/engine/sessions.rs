@@ -14,9 +14,9 @@ use super::{
     shell_state::{MAX_STATE_BYTES, ShellState, StateCapture, Unavailable},
 };
 use crate::{
+    command::{Exit, Outcome},
     config::is_variable_name,
-    pool::{Bounds, Pool, Slot},
-    process::{Exit, Outcome},
+    slots::{Bounds, Slot, Slots},
 };
 
 const MAX_SESSIONS: usize = 4096;
@@ -39,7 +39,7 @@ pub struct SessionState {
 
 pub struct Session {
     state: Mutex<(Arc<SessionState>, Instant)>,
-    turns: Pool,
+    turns: Slots,
 }
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ impl Sessions {
         let new = || {
             Arc::new(Session {
                 state: Mutex::new((Arc::default(), Instant::now())),
-                turns: Pool::new(ONE_AT_A_TIME),
+                turns: Slots::new(ONE_AT_A_TIME),
             })
         };
         let session = sessions.entry(id.to_owned()).or_insert_with(new).clone();

@@ -12,8 +12,8 @@ use super::{
     sessions::{Session, SessionState},
 };
 use crate::{
-    pool::{Bounds, Slot},
-    process::Control,
+    command::Control,
+    slots::{Bounds, Slot},
 };
 
 /// Commands that may wait outside the queue: for their session, a long analysis or an approval.

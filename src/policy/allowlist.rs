@@ -4,9 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::programs::{self, lists};
 use super::syntax::Span;
-use super::trace::{
-    Arg, Call, Flow, Marks, Observer, OpenFile, Place, Reach, UNKNOWN, UNKNOWN_TEXT,
-};
+use super::trace::{Call, Flow, Observer, OpenFile, Place, Reach};
+use super::value::{Arg, Marks, UNKNOWN, UNKNOWN_TEXT};
 use super::variables::{self, Variables};
 use super::verdict::{Objection, Reason};
 use super::{Dialect, EntryError, listing, quote};

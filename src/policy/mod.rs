@@ -19,6 +19,7 @@ mod programs;
 mod request;
 mod syntax;
 mod trace;
+mod value;
 mod variables;
 mod verdict;
 

@@ -1,6 +1,6 @@
 //! Paths as text. Nothing here looks at the disk, so symbolic links are not followed.
 
-use super::trace::{UNKNOWN, UNKNOWN_TEXT};
+use super::value::{UNKNOWN, UNKNOWN_TEXT};
 
 const STANDARD_INPUT: [&str; 3] = ["/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"];
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::syntax::{MAX_DEPTH, Span};
-use super::trace::UNKNOWN;
+use super::value::UNKNOWN;
 
 /// A message quotes at most three texts of this many bytes, which keeps it well under a gRPC trailer's limit.
 const MAX_QUOTED_BYTES: usize = 200;

@@ -22,7 +22,7 @@ use rustix::{
 };
 
 use super::{Plan, Support};
-use crate::route::Route;
+use crate::resolved_path::ResolvedPath;
 
 /// The newest ABI whose rights this module has been written for.
 const NEWEST_KNOWN_ABI: u32 = 9;
@@ -65,7 +65,7 @@ impl Rules {
     ) -> io::Result<Self> {
         let mut builder = Builder::new(ABI::from(support.landlock.min(NEWEST_KNOWN_ABI) as i32))?;
         for path in &plan.hidden {
-            let route = Route::of(path);
+            let route = ResolvedPath::of(path);
             for folder in route.links.iter().filter_map(|link| link.parent()) {
                 builder.watch(folder)?;
             }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::credentials;
-use crate::route::Route;
+use crate::resolved_path::ResolvedPath;
 
 /// Folders that every program expects to write in.
 const SHARED_TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
@@ -102,8 +102,9 @@ impl Grants {
         }
 
         // A built-in path must not rule out a folder if it does not exist, or if a command may have made it there.
-        let is_not_given_back =
-            |path: &PathBuf| readable.is_empty() || !readable.contains(&Route::of(path).target);
+        let is_not_given_back = |path: &PathBuf| {
+            readable.is_empty() || !readable.contains(&ResolvedPath::of(path).target)
+        };
         let stores = credentials::stores().filter(is_not_given_back);
         let (present, absent): (Vec<_>, Vec<_>) =
             stores.partition(|path| path.exists() && entered(path, &self.open).is_none());
@@ -121,7 +122,7 @@ impl Grants {
         let protected: Vec<_> = hidden
             .iter()
             .chain(self.guarded.iter().map(|(path, _)| path))
-            .map(|path| Route::of(path))
+            .map(|path| ResolvedPath::of(path))
             .collect();
         let mut shared = targets(SHARED_TEMPORARY);
         shared.retain(|folder| {
@@ -162,12 +163,12 @@ fn with_its_volume(secret: &Path) -> PathBuf {
 fn targets(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<PathBuf> {
     paths
         .into_iter()
-        .map(|path| Route::of(path.as_ref()).target)
+        .map(|path| ResolvedPath::of(path.as_ref()).target)
         .collect()
 }
 
 fn entered(path: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
-    let route = Route::of(path);
+    let route = ResolvedPath::of(path);
     folders.iter().find(|folder| route.enters(folder)).cloned()
 }
 

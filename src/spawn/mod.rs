@@ -20,8 +20,8 @@ use tokio::sync::mpsc::UnboundedReceiver;
 pub use workers::Workers;
 
 use crate::{
+    command::{Command, Control, Exit, StartError},
     output::Stream,
-    process::{Command, Control, Exit, StartError},
     sandbox::Plan,
 };
 

@@ -18,8 +18,8 @@ use tokio::{process::Command, sync::mpsc, time::sleep};
 
 use super::{Launch, Observer, Routing, Spawner};
 use crate::{
+    command::{Control, Exit, Outcome, Signal, StartError},
     output::Stream,
-    process::{Control, Exit, Outcome, Signal, StartError},
 };
 
 const READ_SIZE: usize = 64 << 10;

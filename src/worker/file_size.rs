@@ -7,7 +7,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use crate::process::Command;
+use crate::command::Command;
 
 const MAX_ENTRIES: usize = 100_000;
 /// File times come from a coarse clock, which can be this far behind.

@@ -20,7 +20,7 @@ use rustix::{
 use seccompiler::BpfProgram;
 
 use crate::{
-    process::{Command, Exit, Limits, StartError, TerminalSize},
+    command::{Command, Exit, Limits, StartError, TerminalSize},
     sandbox::{self, Confinement},
     sys::{Child, Exec, Step},
 };

@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::protocol::{self, Inbox, Order};
-use crate::process::Control;
+use crate::command::Control;
 
 pub enum Event {
     Child,

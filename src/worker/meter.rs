@@ -9,7 +9,7 @@ use rustix::process::Pid;
 
 use super::tree::{Process, Scanner};
 use crate::{
-    process::{Limits, Outcome},
+    command::{Limits, Outcome},
     sys,
 };
 

@@ -22,7 +22,7 @@ use rustix::process::{self, Resource, Rlimit};
 use supervise::Supervisor;
 use tree::Scanner;
 
-use crate::{process::StartError, sandbox::Confinement, sys};
+use crate::{command::StartError, sandbox::Confinement, sys};
 
 /// The first argument that makes the binary a worker.
 pub(crate) const ARGUMENT: &str = "--worker";

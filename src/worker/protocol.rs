@@ -15,7 +15,7 @@ use rustix::net::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    process::{Command, Control, Exit, StartError},
+    command::{Command, Control, Exit, StartError},
     sandbox::{Plan, Support},
 };
 

@@ -18,7 +18,7 @@ use super::{
     tree::{self, Process, Scanner},
 };
 use crate::{
-    process::{Command, Control, Exit, Outcome},
+    command::{Command, Control, Exit, Outcome},
     sys::{self, Children},
 };
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::{
     api::proto::{self as pb, execute_request::Input},
+    command::{Limits, MIB, Outcome, TerminalSize, milliseconds},
     config::Seconds,
     engine::{
         Approval, Completed, Error, Execution, Format, Job, MAX_LISTED_BYTES, Output, Reading,
@@ -11,7 +12,6 @@ use crate::{
     },
     output::{shorten, to_text},
     policy::{Invocation, Permit},
-    process::{Limits, MIB, Outcome, TerminalSize, milliseconds},
 };
 
 /// In proto3, an empty or zero value is an absent one.

@@ -20,9 +20,9 @@ use super::{
     result::Completed,
 };
 use crate::{
+    command::MIB,
     output::{Budget, Spool, Stream},
     policy::{Policy, ShellInput},
-    process::MIB,
     spawn::{InputError, InputWriter},
 };
 

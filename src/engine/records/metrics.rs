@@ -6,7 +6,7 @@ use prometheus::{
 };
 use strum::IntoEnumIterator;
 
-use crate::{engine::Reason, process::Outcome};
+use crate::{command::Outcome, engine::Reason};
 
 pub struct Metrics {
     registry: Registry,

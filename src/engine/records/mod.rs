@@ -25,9 +25,9 @@ pub use span::Span;
 
 use super::{Approval, Caller, Decision, Error, Execution, Request, admit::Admitted};
 use crate::{
+    command::{Exit, milliseconds},
     config::{Config, Reloaded},
     output::shorten,
-    process::{Exit, milliseconds},
 };
 
 const MAX_RECENT: usize = 100;

@@ -10,8 +10,8 @@ use opentelemetry::{
 use opentelemetry_sdk::{propagation::TraceContextPropagator, trace::SdkTracer};
 
 use crate::{
+    command::{Exit, Outcome},
     engine::{Error, Execution},
-    process::{Exit, Outcome},
 };
 
 /// Holds nothing, and costs nothing, when there is neither an exporter nor a caller's trace.

@@ -9,7 +9,8 @@ use super::{Blacklist, Order, Rule};
 use crate::policy::path;
 use crate::policy::programs::{self, Arguments, lists};
 use crate::policy::syntax::Span;
-use crate::policy::trace::{Arg, Call, Flow, Marks, Observer, OpenFile, Place, Reach, Stage};
+use crate::policy::trace::{Call, Flow, Observer, OpenFile, Place, Reach};
+use crate::policy::value::{Arg, Marks, Stage};
 use crate::policy::verdict::{Objection, Reason};
 
 /// Programs whose name alone more often means a project's own task.

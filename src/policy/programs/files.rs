@@ -1,7 +1,7 @@
 //! Arguments that do what a redirection does.
 
 use super::lists;
-use crate::policy::trace::Arg;
+use crate::policy::value::Arg;
 
 /// Which arguments name a file that the program overwrites, as a redirection would.
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use super::launch::{COMPUTED_OPTIONS, Context, Launch, Payload};
 use super::lists;
-use crate::policy::trace::{Arg, UNKNOWN};
+use crate::policy::value::{Arg, UNKNOWN};
 
 const ACTIONS: &str = "-exec -execdir -ok -okdir";
 /// Options that let the starting point through, or everything in it.

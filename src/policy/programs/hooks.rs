@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use super::{index, lists, lower_case};
-use crate::policy::trace::Arg;
+use crate::policy::value::Arg;
 
 pub(super) const SSH_COMMAND_SETTINGS: &str =
     "proxycommand localcommand remotecommand knownhostscommand";

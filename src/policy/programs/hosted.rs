@@ -1,7 +1,7 @@
 //! Programs that can also be started through another, as `pip` is by `python -m pip`.
 
 use super::{Options, family_of, lists};
-use crate::policy::trace::Arg;
+use crate::policy::value::Arg;
 
 /// The host, the subcommand, and the program that the two stand for.
 const PLUGINS: [(&str, &str, &str); 2] = [

@@ -9,7 +9,7 @@ use super::languages::{LANGUAGES, Language, OTHER_INTERPRETERS, SEARCHING_CALLS,
 use super::{Grammar, Options, Payload, family_of, is_shell, launch, lists};
 use crate::policy::path;
 use crate::policy::syntax::{decode_escapes, is_name_byte};
-use crate::policy::trace::{Arg, UNKNOWN};
+use crate::policy::value::{Arg, UNKNOWN};
 
 /// How many layers of `eval("…")` are looked into.
 const MAX_EVALUATIONS: usize = 3;

@@ -9,7 +9,7 @@ use super::hooks::SSH_COMMAND_SETTINGS;
 use super::wrappers::{ALL, Runs, WRAPPERS, Wrapper};
 use super::{Grammar, Options, find, index, known, lists};
 use crate::policy::quote;
-use crate::policy::trace::{Arg, UNKNOWN};
+use crate::policy::value::{Arg, UNKNOWN};
 
 pub(super) const COMPUTED_OPTIONS: &str = "a wrapper's own arguments are computed";
 

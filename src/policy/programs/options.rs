@@ -1,7 +1,7 @@
 //! The options before a command's first operand, read the way `getopt` reads them.
 
 use super::lists;
-use crate::policy::trace::Arg;
+use crate::policy::value::Arg;
 
 /// Shell options under which the same words run other commands or set other variables.
 const PARSING_OPTIONS: &str = "-a -k -H -i --rcfile --init-file --posix -O";

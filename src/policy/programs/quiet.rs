@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use super::{Output, index, lists, output_of};
-use crate::policy::trace::Arg;
+use crate::policy::value::Arg;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operands {

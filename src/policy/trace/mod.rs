@@ -17,7 +17,6 @@ mod output;
 mod parameter;
 mod scope;
 mod script;
-mod value;
 mod walk;
 
 use std::cell::RefCell;
@@ -25,9 +24,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::value::{Arg, Marks, Stream, UNKNOWN, UNKNOWN_TEXT};
 pub(super) use observer::{Call, Flow, Observer, OpenFile, Place, Reach};
 pub(super) use scope::Scope;
-pub(super) use value::{Arg, Marks, Stage, Stream, UNKNOWN, UNKNOWN_TEXT};
 
 use self::arithmetic::NumericUse;
 use self::branches::Branches;

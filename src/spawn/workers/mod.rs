@@ -23,7 +23,7 @@ use relay::Relayed;
 
 use super::{Launch, Observer, Spawner};
 use crate::{
-    process::{Exit, StartError},
+    command::{Exit, StartError},
     sandbox::{Plan, Support},
     worker::protocol::Setup,
 };

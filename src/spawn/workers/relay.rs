@@ -23,8 +23,8 @@ use super::{
     outlets::{self, Outlets},
 };
 use crate::{
+    command::{Control, Exit, Outcome, StartError},
     output::Stream,
-    process::{Control, Exit, Outcome, StartError},
     spawn::{Launch, Observer, Routing},
     worker::{
         self,

@@ -18,7 +18,7 @@ pub struct Usage {
 }
 
 #[derive(Clone, Default)]
-pub struct Pool(Arc<Mutex<State>>);
+pub struct Slots(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
@@ -30,12 +30,12 @@ struct State {
 
 /// A slot, or a place in the queue for one. Dropping it gives up either.
 pub struct Slot {
-    pool: Pool,
+    pool: Slots,
     number: u64,
     turn: Option<oneshot::Receiver<()>>,
 }
 
-impl Pool {
+impl Slots {
     pub fn new(bounds: Bounds) -> Self {
         Self(Arc::new(Mutex::new(State {
             bounds,
@@ -121,7 +121,7 @@ mod tests {
     #[test]
     fn slots_go_to_the_longest_waiting_and_skip_those_who_left() {
         let bounds = Bounds { slots: 1, queue: 3 };
-        let pool = Pool::new(bounds);
+        let pool = Slots::new(bounds);
         let [first, left, second, third] = [(); 4].map(|()| pool.enter().unwrap());
         assert_eq!(pool.enter().err(), Some(bounds));
 
@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn growing_admits_the_queue_and_shrinking_takes_nothing_away() {
-        let pool = Pool::new(Bounds { slots: 1, queue: 1 });
+        let pool = Slots::new(Bounds { slots: 1, queue: 1 });
         let slots = [(); 2].map(|()| pool.enter().unwrap());
         pool.resize(Bounds { slots: 2, queue: 0 });
         pool.resize(Bounds { slots: 1, queue: 0 });

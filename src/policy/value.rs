@@ -7,15 +7,15 @@ use crate::policy::syntax::Span;
 
 /// Stands for text that cannot be known. No argument can hold a real NUL, and the parser treats it as a letter, so
 /// it survives concatenation and nested scripts.
-pub(in crate::policy) const UNKNOWN: char = '\0';
-pub(in crate::policy) const UNKNOWN_TEXT: &str = "\0";
+pub(super) const UNKNOWN: char = '\0';
+pub(super) const UNKNOWN_TEXT: &str = "\0";
 
 /// Keeps the cost of carrying marks through a long pipeline constant.
 const MAX_STAGES: usize = 32;
 
 /// Says that text came out of a command which matched one stage of an entry such as `curl | sh`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::policy) struct Stage {
+pub(super) struct Stage {
     pub entry: usize,
     pub index: usize,
     pub span: Span,
@@ -23,7 +23,7 @@ pub(in crate::policy) struct Stage {
 
 /// What a piece of text passed through on its way here.
 #[derive(Clone, Debug, Default)]
-pub(in crate::policy) struct Marks {
+pub(super) struct Marks {
     /// It may include what the caller writes to the command's standard input.
     pub from_caller: bool,
     pub stages: Vec<Stage>,
@@ -48,7 +48,7 @@ impl Marks {
 
 /// One argument after expansion.
 #[derive(Clone, Debug, Default)]
-pub(in crate::policy) struct Arg {
+pub(super) struct Arg {
     pub text: String,
     pub span: Span,
     /// The shell may turn it into any number of other words, by globbing or splitting.
@@ -111,7 +111,7 @@ impl AsRef<str> for Arg {
 
 /// What flows through a pipe or a redirection.
 #[derive(Clone, Debug, Default)]
-pub(in crate::policy) struct Stream {
+pub(super) struct Stream {
     pub text: String,
     pub span: Span,
     pub marks: Marks,

@@ -11,7 +11,7 @@ const MAX_LINKS: usize = 40;
 
 /// The way that an absolute path takes through the file system.
 #[derive(Debug, Default)]
-pub struct Route {
+pub struct ResolvedPath {
     /// Where it ends, with no symbolic link left in it.
     pub target: PathBuf,
     /// Every entry that is looked up on the way, the last included.
@@ -20,7 +20,7 @@ pub struct Route {
     pub links: Vec<PathBuf>,
 }
 
-impl Route {
+impl ResolvedPath {
     pub fn of(path: &Path) -> Self {
         let mut route = Self::default();
         route.follow(path);
@@ -71,16 +71,16 @@ mod tests {
         fs::create_dir(root.join("open")).unwrap();
         symlink("../safe", root.join("open/link")).unwrap();
 
-        let route = Route::of(&root.join("open/link/missing"));
+        let route = ResolvedPath::of(&root.join("open/link/missing"));
         assert_eq!(route.target, root.join("safe/missing"));
         assert!(route.enters(&root.join("open")));
-        assert!(!Route::of(&root.join("open/../safe")).enters(&root.join("open")));
+        assert!(!ResolvedPath::of(&root.join("open/../safe")).enters(&root.join("open")));
     }
 
     #[test]
     fn a_loop_of_links_ends() {
         let folder = tempfile::tempdir().unwrap();
         symlink("loop", folder.path().join("loop")).unwrap();
-        assert!(Route::of(&folder.path().join("loop")).links.len() == MAX_LINKS);
+        assert!(ResolvedPath::of(&folder.path().join("loop")).links.len() == MAX_LINKS);
     }
 }
