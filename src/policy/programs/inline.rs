@@ -119,7 +119,7 @@ impl Language {
             match (token, &tokens[at + 1..]) {
                 (Token::Backticks(line), _) => commands.push(vec![line.clone()]),
                 (Token::Name(variable), [Token::Mark('='), value @ ..]) => {
-                    drop(assigned.insert(*variable, value))
+                    assigned.insert(*variable, value);
                 }
                 // A regular expression has an `exec` of its own.
                 (Token::Name(_), _)
@@ -211,7 +211,9 @@ impl Language {
                         || (!output_is_read && lists(WRITING_CALLS, name));
                 }
                 [.., Token::Mark('(' | '[' | '{')] => brackets.push(is_called_quietly),
-                [.., Token::Mark(')' | ']' | '}')] => drop(brackets.pop()),
+                [.., Token::Mark(')' | ']' | '}')] => {
+                    brackets.pop();
+                }
                 _ => {}
             }
             kept.push_str(source);

@@ -6,8 +6,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::scope::Items;
-use super::{Arg, Flow, Reach, Stance, Tracer, UNKNOWN, UNKNOWN_TEXT};
+use super::{Flow, Reach, Stance, Tracer};
 use crate::policy::syntax::{Part, Prefix, Span, Word, is_name, is_name_byte};
+use crate::policy::value::{Arg, UNKNOWN, UNKNOWN_TEXT};
 
 const NUMERIC_SHELL_VARIABLES: [&str; 8] = [
     "BASHPID",

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::UNKNOWN_TEXT;
+use crate::policy::value::UNKNOWN_TEXT;
 
 /// Longer sequences become one unknown item: no entry depends on which number it is.
 const MAX_SEQUENCE: u64 = 64;

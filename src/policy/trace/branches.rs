@@ -7,8 +7,9 @@
 use std::sync::Arc;
 
 use super::scope::Items;
-use super::{Flow, Stance, Tracer, UNKNOWN_TEXT};
+use super::{Flow, Stance, Tracer};
 use crate::policy::syntax::{List, Step};
+use crate::policy::value::UNKNOWN_TEXT;
 
 /// A stretch of code that may be skipped: how many enclose it, and a number of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,10 +4,11 @@ use std::rc::Rc;
 
 use super::output::printf;
 use super::scope::Items;
-use super::{Arg, Flow, Marks, Reach, STEP_COST, Stance, Tracer, UNKNOWN, UNKNOWN_TEXT};
+use super::{Flow, Reach, STEP_COST, Stance, Tracer};
 use crate::policy::path;
 use crate::policy::programs::{Grammar, Options};
 use crate::policy::syntax::{Span, is_name};
+use crate::policy::value::{Arg, Marks, UNKNOWN, UNKNOWN_TEXT};
 
 /// A directory with a longer path counts as unknown, because every relative operand is joined to it.
 const MAX_DIRECTORY_BYTES: usize = 512;

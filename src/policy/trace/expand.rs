@@ -6,8 +6,9 @@ use std::rc::Rc;
 use super::braces::{self, Piece};
 use super::scope::Items;
 use super::script::OnError;
-use super::{Arg, Flow, Marks, STEP_COST, Stance, Stream, Tracer, UNKNOWN, UNKNOWN_TEXT};
+use super::{Flow, STEP_COST, Stance, Tracer};
 use crate::policy::syntax::{Part, Span, Word};
+use crate::policy::value::{Arg, Marks, Stream, UNKNOWN, UNKNOWN_TEXT};
 
 /// A longer `IFS` is no real one, and would make splitting slow.
 const MAX_SEPARATORS: usize = 16;

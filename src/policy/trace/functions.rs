@@ -2,10 +2,11 @@
 
 use super::scope::{Function, Items, Saved};
 use super::script::OnError;
-use super::{Arg, Flow, Marks, Origin, Stance, Stream, Tracer};
+use super::{Flow, Origin, Stance, Tracer};
 use crate::policy::programs::{self, Output};
 use crate::policy::quote;
 use crate::policy::syntax::{Span, Step, is_name};
+use crate::policy::value::{Arg, Marks, Stream};
 
 /// A function whose body is being walked.
 pub(super) struct Activation {

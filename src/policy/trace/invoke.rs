@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use super::script::OnError;
-use super::{Arg, Call, Flow, Marks, Place, STEP_COST, Stance, Tracer, UNKNOWN};
+use super::{Call, Flow, Place, STEP_COST, Stance, Tracer};
 use crate::policy::path;
 use crate::policy::programs::{self, Grammar, Launch};
 use crate::policy::syntax::Span;
+use crate::policy::value::{Arg, Marks, UNKNOWN};
 
 /// What a command's name may refer to.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -7,10 +7,11 @@ use super::invoke::Lookup;
 use super::parameter::ZERO;
 use super::scope::Items;
 use super::script::OnError;
-use super::{Arg, Flow, Marks, Reach, Stance, Stream, Tracer, UNKNOWN, UNKNOWN_TEXT};
+use super::{Flow, Reach, Stance, Tracer};
 use crate::policy::path;
 use crate::policy::programs::{Context, Grammar, Launch, Payload};
 use crate::policy::syntax::Span;
+use crate::policy::value::{Arg, Marks, Stream, UNKNOWN, UNKNOWN_TEXT};
 
 impl Tracer<'_> {
     pub(super) fn launch(&mut self, launch: &Launch, args: &[Arg], span: Span) -> Flow {

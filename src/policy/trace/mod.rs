@@ -24,7 +24,6 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::value::{Arg, Marks, Stream, UNKNOWN, UNKNOWN_TEXT};
 pub(super) use observer::{Call, Flow, Observer, OpenFile, Place, Reach};
 pub(super) use scope::Scope;
 
@@ -34,6 +33,7 @@ use self::functions::Activation;
 use self::scope::Items;
 use super::programs::Grammar;
 use super::syntax::{List, MAX_DEPTH, Span};
+use super::value::{Arg, Marks, Stream, UNKNOWN};
 use super::verdict::{Objection, Reason};
 use super::{Dialect, Invocation, Subject};
 

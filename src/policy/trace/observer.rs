@@ -1,7 +1,7 @@
 //! What a trace reports, and to whom.
 
-use super::{Arg, Marks, Stream};
 use crate::policy::syntax::Span;
+use crate::policy::value::{Arg, Marks, Stream};
 use crate::policy::verdict::Objection;
 
 /// The first objection ends the trace.

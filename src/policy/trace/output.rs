@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use super::{Arg, Marks, Stance, Stream, Tracer, UNKNOWN};
+use super::{Stance, Tracer};
 use crate::policy::programs::{self, Grammar, Options, Output};
 use crate::policy::syntax::{Span, decode_escapes};
+use crate::policy::value::{Arg, Marks, Stream, UNKNOWN};
 use crate::policy::{path, quote};
 
 /// `printf` repeats its format for spare arguments; past this many bytes of repeats the output counts as unknown.

@@ -3,9 +3,10 @@
 use super::braces::Piece;
 use super::expand::Expansion;
 use super::scope::{Items, SOME_SHELL};
-use super::{Arg, Flow, Reach, Stance, Tracer, UNKNOWN, UNKNOWN_TEXT};
+use super::{Flow, Reach, Stance, Tracer};
 use crate::policy::path;
 use crate::policy::syntax::{Parameter, Part, Prefix, Span, Word, is_name};
+use crate::policy::value::{Arg, UNKNOWN, UNKNOWN_TEXT};
 
 impl Tracer<'_> {
     pub(super) fn parameter(

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::branches::Otherwise;
-use super::{Arg, Marks, UNKNOWN_TEXT};
+use crate::policy::value::{Arg, Marks, UNKNOWN_TEXT};
 
 /// Names that the shell gives a value itself, whatever the environment holds.
 const SHELL_VARIABLES: &str = "_ COLUMNS DIRSTACK EPOCHREALTIME EPOCHSECONDS EUID FUNCNAME GROUPS HISTCMD HOSTNAME \

@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use super::{Arg, Flow, Origin, STEP_COST, Stance, Stream, Tracer, UNKNOWN, UNKNOWN_TEXT};
+use super::{Flow, Origin, STEP_COST, Stance, Tracer};
 use crate::policy::programs::Grammar;
 use crate::policy::syntax::{Command, List, Parser, Problem, Span, SyntaxError, parse_cmd};
+use crate::policy::value::{Arg, Stream, UNKNOWN, UNKNOWN_TEXT};
 use crate::policy::verdict::{Objection, Reason};
 
 /// How much quoting may surround a nested script for it to be still looked for in the line.

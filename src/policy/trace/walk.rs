@@ -5,11 +5,12 @@ use std::rc::Rc;
 use super::arithmetic::yields_number;
 use super::invoke::Lookup;
 use super::scope::Items;
-use super::{Arg, Flow, Marks, OpenFile, Place, Reach, Stance, Stream, Tracer, UNKNOWN};
+use super::{Flow, OpenFile, Place, Reach, Stance, Tracer};
 use crate::policy::path;
 use crate::policy::syntax::{
     Assignment, Command, Descriptor, ForLoop, Link, List, Part, Redirect, Span, Step, Target, Word,
 };
+use crate::policy::value::{Arg, Marks, Stream, UNKNOWN};
 
 /// Redirections past this many are still reported, but are not offered again with each command under them.
 const MAX_FILES_IN_EFFECT: usize = 16;
