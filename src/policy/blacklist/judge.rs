@@ -129,8 +129,8 @@ impl<'a> Judge<'a> {
             .own_args
             .and_then(|own| call.args.get(..own))
             .unwrap_or(call.args);
-        let inline = programs::inline_code(call.program, own);
-        let live = |text, is_code: bool| match inline.as_ref().filter(|_| is_code) {
+        let inline = call.inline_code;
+        let live = |text, is_code: bool| match inline.filter(|_| is_code) {
             Some(inline) => Cow::Owned(
                 inline
                     .language
@@ -165,8 +165,8 @@ impl<'a> Judge<'a> {
                 .chain([call.input])
             {
                 if !stream.searched.replace(true) {
-                    let is_code = inline.as_ref().is_some_and(|it| it.reads_input)
-                        && std::ptr::eq(stream, call.input);
+                    let is_code =
+                        inline.is_some_and(|it| it.reads_input) && std::ptr::eq(stream, call.input);
                     self.handed(&live(&stream.text, is_code), stream.span)?;
                 }
             }

@@ -25,7 +25,7 @@ pub(super) use find::surely_found;
 pub(super) use flags::{Argument, Arguments};
 pub(super) use hooks::hooks;
 pub(super) use hosted::{hosted, plugin};
-pub(super) use inline::{inline_code, runs_input};
+pub(super) use inline::{InlineCode, inline_code, runs_input};
 pub(super) use known::{
     Output, dotted_prefix, family_of, is_builtin, is_shell, is_well_known, is_windows_style,
     output_of,

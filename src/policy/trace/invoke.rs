@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::script::OnError;
 use super::{Call, Flow, Place, STEP_COST, Stance, Tracer};
 use crate::policy::path;
-use crate::policy::programs::{self, Grammar, Launch};
+use crate::policy::programs::{self, Grammar, InlineCode, Launch};
 use crate::policy::syntax::Span;
 use crate::policy::value::{Arg, Marks, UNKNOWN};
 
@@ -48,6 +48,7 @@ impl Tracer<'_> {
         let by_shell =
             !matches!(lookup, Lookup::Program | Lookup::ProgramOrTask) && !name.text.contains('/');
         let launch = programs::launch(&program, args, self.grammar);
+        let inline = programs::inline_code(&program, args);
         let call = Call {
             program: &program,
             args,
@@ -56,6 +57,7 @@ impl Tracer<'_> {
             script: launch
                 .as_ref()
                 .and_then(|launch| launch.payload.script_file()),
+            inline_code: inline.as_ref(),
             by_shell,
             may_be_namesake: matches!(lookup, Lookup::ProgramOrTask | Lookup::AnythingOrTask)
                 || (name.text.contains('/') && !path::is_absolute(&name.text)),
@@ -82,7 +84,9 @@ impl Tracer<'_> {
         if by_shell {
             self.builtin(args, span)?;
         }
-        self.inline_code(&program, args, span)?;
+        if let Some(inline) = inline {
+            self.inline_code(inline, span)?;
+        }
         self.write_output(&program, args, marks, span);
         self.input.disturbed.set(true);
         Ok(())
@@ -100,10 +104,7 @@ impl Tracer<'_> {
     }
 
     /// Follows the commands that a program in another language starts from string literals.
-    fn inline_code(&mut self, program: &str, args: &[Arg], span: Span) -> Flow {
-        let Some(inline) = programs::inline_code(program, args) else {
-            return Ok(());
-        };
+    fn inline_code(&mut self, inline: InlineCode, span: Span) -> Flow {
         let input = Rc::clone(&self.input);
         let mut texts = inline.texts;
         if inline.reads_input && self.afford(input.text.len()) {

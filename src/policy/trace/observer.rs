@@ -1,5 +1,6 @@
 //! What a trace reports, and to whom.
 
+use crate::policy::programs::InlineCode;
 use crate::policy::syntax::Span;
 use crate::policy::value::{Arg, Marks, Stream};
 use crate::policy::verdict::Objection;
@@ -20,6 +21,8 @@ pub(in crate::policy) struct Call<'a> {
     pub inner_command: Option<usize>,
     /// The position of the script file that a shell would run.
     pub script: Option<usize>,
+    /// The code that an interpreter such as Python is given.
+    pub inline_code: Option<&'a InlineCode>,
     /// The shell looks the name up, so that it may be a builtin.
     pub by_shell: bool,
     /// The name may be a project's own script or task, such as `bin/format` or `uv run format`.
