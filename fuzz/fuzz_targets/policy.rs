@@ -122,8 +122,8 @@ fuzz_target!(|data: &[u8]| {
             let mut input = ShellInput::default();
             bytes
                 .chunks(7)
-                .for_each(|write| drop(input.admit(policy, DIRECTORY, write)));
-            drop(input.admit_close(policy, DIRECTORY));
+                .for_each(|write| drop(input.check_write(policy, DIRECTORY, write)));
+            drop(input.check_close(policy, DIRECTORY));
         }
         4 => {
             let rules = Rules {

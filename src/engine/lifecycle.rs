@@ -248,7 +248,7 @@ impl<'a> Run<'a> {
         if let Some((guard, _)) = &mut shell {
             // A later write may finish a command that begins here.
             super::without_stalling(first.len(), || {
-                guard.admit(&config.policy, directory, &first)
+                guard.check_write(&config.policy, directory, &first)
             })?;
         }
         let (input, writer) = Input::open_after(first);

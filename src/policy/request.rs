@@ -18,12 +18,16 @@ impl Invocation {
     pub fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Line(line) => line.into(),
-            Self::Argv(argv) => argv
-                .iter()
-                .map(|word| quote(word))
-                .collect::<Vec<_>>()
-                .join(" ")
-                .into(),
+            Self::Argv(argv) => {
+                let mut text = String::new();
+                for word in argv {
+                    if !text.is_empty() {
+                        text.push(' ');
+                    }
+                    text.push_str(&quote(word));
+                }
+                text.into()
+            }
         }
     }
 }

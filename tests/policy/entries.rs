@@ -423,12 +423,12 @@ fn an_entry_that_names_no_known_program_is_also_text() {
 fn text_entries_search_the_requests_input() {
     let policy = blacklist(&["DROP TABLE"]);
     Request {
-        stdin: Some("drop table x;"),
+        stdin: Some(b"drop table x;"),
         ..line("psql")
     }
     .refusal(&policy);
     Request {
-        stdin: Some("drop table x;"),
+        stdin: Some(b"drop table x;"),
         ..line("cat > down.sql")
     }
     .permit(&policy);

@@ -80,7 +80,7 @@ fn spans_of_argv_index_its_quoted_text() {
 #[test]
 fn a_match_in_the_requests_input_has_no_span() {
     let refusal = Request {
-        stdin: Some("sudo id"),
+        stdin: Some(b"sudo id"),
         ..line("sh")
     }
     .refusal(&defaults());

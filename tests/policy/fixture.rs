@@ -39,7 +39,7 @@ pub fn allowlist(entries: &[&str]) -> Policy {
 
 pub struct Request<'a> {
     pub invocation: Invocation,
-    pub stdin: Option<&'a str>,
+    pub stdin: Option<&'a [u8]>,
     pub directory: &'a str,
     /// Set by the caller, on top of the server's own.
     pub variables: &'a [(&'a str, &'a str)],
@@ -66,7 +66,7 @@ impl Request<'_> {
         let names: Vec<&str> = self.variables.iter().map(|(name, _)| *name).collect();
         policy.judge(&Subject {
             invocation: &self.invocation,
-            stdin: self.stdin.map(str::as_bytes),
+            stdin: self.stdin,
             directory: self.directory,
             variable: &|name| {
                 self.variables

@@ -198,7 +198,7 @@ fn always_allow_is_not_offered_when_an_entry_would_cover_far_more_than_the_line(
         );
     }
     let fed = Request {
-        stdin: Some("select 1"),
+        stdin: Some(b"select 1"),
         ..argv(&["psql", "app"])
     }
     .permit(&confirming(Vec::new()));

@@ -455,7 +455,7 @@ fn argv_gets_the_same_judgement() {
 fn the_requests_input_counts_when_a_shell_reads_it() {
     let policy = defaults();
     let fed = |request| Request {
-        stdin: Some("ls\nsudo id\n"),
+        stdin: Some(b"ls\nsudo id\n"),
         ..request
     };
     for reader in [

@@ -1,15 +1,17 @@
 //! Text written to a shell that is already running.
 
-use terminald::policy::{RefusalKind, ShellInput};
+use terminald::policy::{MAX_SCRIPT_BYTES, RefusalKind, ShellInput};
 
 use crate::fixture::{DIRECTORY, defaults};
 
 /// The index of the first write that is refused.
 fn first_refused(writes: &[&str]) -> Option<usize> {
     let (policy, mut input) = (defaults(), ShellInput::default());
-    writes
-        .iter()
-        .position(|text| input.admit(&policy, DIRECTORY, text.as_bytes()).is_err())
+    writes.iter().position(|text| {
+        input
+            .check_write(&policy, DIRECTORY, text.as_bytes())
+            .is_err()
+    })
 }
 
 #[test]
@@ -67,11 +69,11 @@ fn other_text_passes() {
 #[test]
 fn a_refused_write_changes_nothing() {
     let (policy, mut input) = (defaults(), ShellInput::default());
-    input.admit(&policy, DIRECTORY, b"rm -rf /").unwrap();
+    input.check_write(&policy, DIRECTORY, b"rm -rf /").unwrap();
     for _ in 0..2 {
         assert_eq!(
             input
-                .admit(&policy, DIRECTORY, b"\n")
+                .check_write(&policy, DIRECTORY, b"\n")
                 .unwrap_err()
                 .entry
                 .as_deref(),
@@ -79,19 +81,19 @@ fn a_refused_write_changes_nothing() {
         );
     }
     input
-        .admit(&policy, DIRECTORY, b"\x15cd /\nsudo id\n")
+        .check_write(&policy, DIRECTORY, b"\x15cd /\nsudo id\n")
         .unwrap_err();
     input
-        .admit(&policy, DIRECTORY, b"tmp/x\nrm -rf *\n")
+        .check_write(&policy, DIRECTORY, b"tmp/x\nrm -rf *\n")
         .unwrap();
 }
 
 #[test]
 fn closing_the_input_completes_the_last_line() {
     let (policy, mut input) = (defaults(), ShellInput::default());
-    input.admit_close(&policy, DIRECTORY).unwrap();
-    input.admit(&policy, DIRECTORY, b"sudo id").unwrap();
-    input.admit_close(&policy, DIRECTORY).unwrap_err();
+    input.check_close(&policy, DIRECTORY).unwrap();
+    input.check_write(&policy, DIRECTORY, b"sudo id").unwrap();
+    input.check_close(&policy, DIRECTORY).unwrap_err();
 }
 
 #[test]
@@ -107,8 +109,42 @@ fn an_unfinished_command_cannot_grow_without_bound() {
     let (policy, mut input) = (defaults(), ShellInput::default());
     let chunk = vec![b'a'; 1 << 16];
     let refusal = (0..100)
-        .find_map(|_| input.admit(&policy, DIRECTORY, &chunk).err())
+        .find_map(|_| input.check_write(&policy, DIRECTORY, &chunk).err())
         .unwrap();
     assert_eq!(refusal.kind, RefusalKind::Syntax);
-    input.admit(&policy, DIRECTORY, b"\x03ls\n").unwrap();
+    input.check_write(&policy, DIRECTORY, b"\x03ls\n").unwrap();
+}
+
+#[test]
+fn one_write_has_the_limit_of_a_line() {
+    let (policy, mut input) = (defaults(), ShellInput::default());
+    let mut text = vec![b'#'; MAX_SCRIPT_BYTES - 1];
+    text.push(b'\n');
+    input.check_write(&policy, DIRECTORY, &text).unwrap();
+    text.push(b'\n');
+    let refusal = input.check_write(&policy, DIRECTORY, &text).unwrap_err();
+    assert!(refusal.message.contains("one write is 2 MiB"), "{refusal}");
+}
+
+#[test]
+fn pending_bytes_are_those_of_the_unfinished_command() {
+    let (policy, mut input) = (defaults(), ShellInput::default());
+    for (text, pending) in [("ls\nec", 2), ("ho 'a\nb", 9), ("'\n", 0)] {
+        input
+            .check_write(&policy, DIRECTORY, text.as_bytes())
+            .unwrap();
+        assert_eq!(input.pending_bytes(), pending, "{text}");
+    }
+}
+
+#[test]
+fn one_write_cannot_have_text_judged_over_and_over() {
+    for piece in ["ls\n\x03", "a\x04"] {
+        assert_eq!(first_refused(&[&piece.repeat(4)]), None, "{piece:?}");
+        assert_eq!(first_refused(&[piece; 100]), None, "{piece:?}");
+        assert_eq!(first_refused(&[&piece.repeat(100)]), Some(0), "{piece:?}");
+    }
+    for key in ["\x03", "\x04"] {
+        assert_eq!(first_refused(&["ls", &key.repeat(100)]), None, "{key:?}");
+    }
 }

@@ -96,10 +96,10 @@ impl Job {
             Some((guard, directory)) if close => {
                 let mut trial = guard.clone();
                 Ok(trial
-                    .admit(policy, directory, text)
-                    .and_then(|()| trial.admit_close(policy, directory))?)
+                    .check_write(policy, directory, text)
+                    .and_then(|()| trial.check_close(policy, directory))?)
             }
-            Some((guard, directory)) => Ok(guard.admit(policy, directory, text)?),
+            Some((guard, directory)) => Ok(guard.check_write(policy, directory, text)?),
             None => Ok(()),
         })?;
         input.take_if(|_| close);

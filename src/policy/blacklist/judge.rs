@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::pattern::{Candidate, FilePattern};
-use super::{Blacklist, Order, Rule};
-use crate::policy::path;
+use super::{Blacklist, Order, Rule, long_input};
 use crate::policy::programs::{self, Arguments, lists};
 use crate::policy::syntax::Span;
 use crate::policy::trace::{Call, Flow, Observer, OpenFile, Place, Reach};
 use crate::policy::value::{Arg, Marks, Stage};
 use crate::policy::verdict::{Objection, Reason};
+use crate::policy::{MAX_SCRIPT_BYTES, path};
 
 /// Programs whose name alone more often means a project's own task.
 const TASK_NAMES: &str = "format";
@@ -21,6 +21,8 @@ pub(in crate::policy) struct Judge<'a> {
     line: &'a str,
     /// For entries such as `a && b`, how many of their commands the line has had.
     progress: FxHashMap<usize, usize>,
+    /// The caller's input reaches a program that may act on a phrase in it.
+    is_input_handed: bool,
 }
 
 impl<'a> Judge<'a> {
@@ -30,6 +32,7 @@ impl<'a> Judge<'a> {
             list,
             line,
             progress: FxHashMap::default(),
+            is_input_handed: false,
         }
     }
 
@@ -41,8 +44,44 @@ impl<'a> Judge<'a> {
         ))
     }
 
+    /// Applies the entries that match any text to the request's input.
+    pub fn check_raw_input(&self, input: &[u8]) -> Flow {
+        let nowhere = Span::default();
+        if input.len() <= MAX_SCRIPT_BYTES {
+            return self.raw_text(&String::from_utf8_lossy(input), nowhere);
+        }
+        if !self.list.substrings.is_empty() {
+            let text = long_input::lower_case(input);
+            if let Some((entry, range)) = self.list.substrings.find_in_lower_case(&text) {
+                return self.refuse(entry, Some(text[range].to_owned()), nowhere);
+            }
+        }
+        if !self.list.regexes.is_empty() {
+            let text = long_input::text(input);
+            if let Some((entry, range)) = self.list.regexes.find(&text) {
+                return self.refuse(entry, Some(text[range].to_owned()), nowhere);
+            }
+        }
+        Ok(())
+    }
+
+    /// Searches the request's input for phrases, if the trace saw it handed to a program.
+    pub fn check_handed_input(&self, input: &[u8]) -> Flow {
+        if !self.is_input_handed {
+            return Ok(());
+        }
+        match self
+            .list
+            .phrases
+            .find_in_squeezed(&long_input::squeezed(input))
+        {
+            Some((entry, words)) => self.refuse_words(entry, words, Span::default()),
+            None => Ok(()),
+        }
+    }
+
     /// Applies the entries that match any text, whatever it is for. `span` is where the text came from.
-    pub fn raw_text(&self, text: &str, span: Span) -> Flow {
+    fn raw_text(&self, text: &str, span: Span) -> Flow {
         let Some((entry, range)) = self
             .list
             .substrings
@@ -115,7 +154,7 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn text_entries(&self, call: &Call<'_>) -> Flow {
+    fn text_entries(&mut self, call: &Call<'_>) -> Flow {
         let list = self.list;
         if list.substrings.is_empty() && list.regexes.is_empty() && list.phrases.is_empty() {
             return Ok(());
@@ -157,6 +196,10 @@ impl<'a> Judge<'a> {
                 .skip(1)
                 .try_for_each(|(arg, text)| self.handed_path(text, call.place, arg.span))?;
         }
+        if own.iter().any(|arg| arg.marks.from_caller) {
+            let handed = programs::handed_args(call.program, own);
+            self.is_input_handed |= handed.iter().any(|arg| arg.marks.from_caller);
+        }
         if call.own_args.is_none() && programs::searches_input(call.program, call.args) {
             for stream in call
                 .args
@@ -164,6 +207,7 @@ impl<'a> Judge<'a> {
                 .filter_map(|arg| arg.content.as_deref())
                 .chain([call.input])
             {
+                self.is_input_handed |= stream.marks.from_caller;
                 if !stream.searched.replace(true) {
                     let is_code =
                         inline.is_some_and(|it| it.reads_input) && std::ptr::eq(stream, call.input);

@@ -2,6 +2,7 @@
 
 mod entry;
 mod judge;
+mod long_input;
 mod pattern;
 mod phrases;
 

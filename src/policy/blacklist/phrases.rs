@@ -63,17 +63,32 @@ impl Phrases {
 
     /// The entry of a string that occurs in `text`, and where in the lower-case text.
     pub fn find(&self, text: &str) -> Option<(usize, Range<usize>)> {
-        let found = self.automaton.as_ref()?.find(lower_case(text).as_ref())?;
+        if self.is_empty() {
+            return None;
+        }
+        self.find_in_lower_case(&lower_case(text))
+    }
+
+    /// [`Self::find`], for text that is in lower case already.
+    pub fn find_in_lower_case(&self, text: &str) -> Option<(usize, Range<usize>)> {
+        let found = self.automaton.as_ref()?.find(text)?;
         Some((self.entries[found.pattern()], found.range()))
     }
 
     /// The entry of a phrase that occurs in `text` at word boundaries, and the phrase.
     pub fn find_words(&self, text: &str) -> Option<(usize, String)> {
+        if self.is_empty() {
+            return None;
+        }
+        self.find_in_squeezed(&squeeze(text))
+    }
+
+    /// [`Self::find_words`], for text that has been through [`squeeze`] already.
+    pub fn find_in_squeezed(&self, text: &str) -> Option<(usize, String)> {
         let automaton = self.automaton.as_ref()?;
-        let text = squeeze(text);
         let found = automaton
-            .find_overlapping_iter(&text)
-            .find(|found| stands_alone(&text, found.range(), self.open_ends[found.pattern()]))?;
+            .find_overlapping_iter(text)
+            .find(|found| stands_alone(text, found.range(), self.open_ends[found.pattern()]))?;
         Some((
             self.entries[found.pattern()],
             text[found.range()].to_owned(),

@@ -260,7 +260,7 @@ pub(super) fn is_name_byte(byte: u8) -> bool {
 }
 
 /// Whether `text` can name a shell variable.
-pub(super) fn is_name(text: &str) -> bool {
+pub fn is_name(text: &str) -> bool {
     text.bytes()
         .next()
         .is_some_and(|first| !first.is_ascii_digit())

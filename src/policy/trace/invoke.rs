@@ -28,6 +28,7 @@ impl Tracer<'_> {
             return Ok(());
         };
         if !name.is_known() {
+            self.check_input_length(&name.marks, span)?;
             self.observer
                 .opaque("the command's name is computed", name.span)?;
         }
@@ -107,6 +108,12 @@ impl Tracer<'_> {
     fn inline_code(&mut self, inline: InlineCode, span: Span) -> Flow {
         let input = Rc::clone(&self.input);
         let mut texts = inline.texts;
+        for code in &texts {
+            self.check_input_length(&code.marks, span)?;
+        }
+        if inline.reads_input {
+            self.check_input_length(&input.marks, span)?;
+        }
         if inline.reads_input && self.afford(input.text.len()) {
             texts.push(Arg::new(&input.text, input.span));
         }

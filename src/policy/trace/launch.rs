@@ -149,6 +149,7 @@ impl Tracer<'_> {
                 ..Arg::join(items).into()
             });
         }
+        self.check_input_length(&input.marks, span)?;
         input.disturbed.set(true);
         let is_usable =
             self.stance == Stance::Likely && !input.approximate && self.afford(input.text.len());

@@ -35,7 +35,7 @@ use super::programs::Grammar;
 use super::syntax::{List, MAX_DEPTH, Span};
 use super::value::{Arg, Marks, Stream, UNKNOWN};
 use super::verdict::{Objection, Reason};
-use super::{Dialect, Invocation, Subject};
+use super::{Dialect, Invocation, MAX_SCRIPT_BYTES, Subject};
 
 /// What even a short line may spend, in bytes of text. Small, because short lines are judged on the async threads.
 const BASE_BUDGET: usize = 32 * 1024;
@@ -91,6 +91,8 @@ pub(super) struct Tracer<'t> {
     /// Nested scripts that do not parse are never a reason to refuse.
     tolerant: bool,
     shell_reads_stdin: bool,
+    /// The request's input is longer than a script may be, and stands as unknown text.
+    is_input_too_long: bool,
 }
 
 struct Capture {
@@ -138,6 +140,7 @@ impl<'t> Tracer<'t> {
             nesting_left: 4 * BASE_BUDGET,
             tolerant: false,
             shell_reads_stdin: false,
+            is_input_too_long: false,
         };
         tracer.grant(line.len());
         tracer
@@ -145,7 +148,10 @@ impl<'t> Tracer<'t> {
 
     /// Traces a whole request. Returns whether a shell in it takes commands from the caller's input.
     pub fn request(mut self, subject: &Subject<'_>, dialect: Dialect) -> Flow<bool> {
-        if let Some(stdin) = subject.stdin {
+        self.is_input_too_long = subject.stdin.unwrap_or_default().len() > MAX_SCRIPT_BYTES;
+        if self.is_input_too_long {
+            self.input = Rc::new(Stream::unknown(self.input.marks.clone()));
+        } else if let Some(stdin) = subject.stdin {
             self.grant(stdin.len());
             // A shell drops the NULs that it reads.
             let text = String::from_utf8_lossy(stdin).replace(UNKNOWN, "");
@@ -208,6 +214,14 @@ impl<'t> Tracer<'t> {
     fn charge(&mut self, bytes: usize, span: Span) -> Flow {
         let left = self.nesting_left.checked_sub(bytes);
         self.nesting_left = left.ok_or_else(|| Objection::new(Reason::TooDeep, span))?;
+        Ok(())
+    }
+
+    /// Objects to running text with these marks if it may hold input that is too long to judge.
+    fn check_input_length(&self, marks: &Marks, span: Span) -> Flow {
+        if self.is_input_too_long && marks.from_caller {
+            return Err(Objection::new(Reason::InputTooLong, span));
+        }
         Ok(())
     }
 

@@ -22,6 +22,7 @@ pub(super) enum OnError {
 impl Tracer<'_> {
     /// Walks nested code in the current shell.
     pub(super) fn script(&mut self, code: &Arg, grammar: Grammar, on_error: OnError) -> Flow {
+        self.check_input_length(&code.marks, code.span)?;
         self.charge(code.text.len() + STEP_COST, code.span)?;
         self.observer.script(&code.text, code.span)?;
         if !code.is_known() {
@@ -54,6 +55,7 @@ impl Tracer<'_> {
         grammar: Grammar,
         reader: Span,
     ) -> Flow {
+        self.check_input_length(&stream.marks, reader)?;
         self.shell_reads_stdin |= stream.marks.from_caller;
         self.observer.runs_marked(&stream.marks, reader)?;
         // A command that reads some of the script changes how the rest is parsed.
