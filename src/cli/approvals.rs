@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 
-use super::{Ending, client::ClientOptions, inert, say};
+use super::{CliResult, client::ClientOptions, escape_controls, print_line};
 use crate::{engine::Role, proto as pb};
 
 #[derive(Args)]
@@ -35,7 +35,7 @@ enum Action {
     },
 }
 
-pub async fn run(options: Options) -> Ending {
+pub async fn run(options: Options) -> CliResult {
     let mut client = options.client.connect(Role::Admin).await?.terminal;
     let (approval_id, decision, reason) = match options.action {
         Action::List => {
@@ -63,10 +63,10 @@ pub async fn run(options: Options) -> Ending {
 }
 
 fn show(approval: &pb::Approval) -> std::io::Result<()> {
-    say(format!(
+    print_line(format!(
         "{}  from {}, {:.0} s left",
         approval.approval_id,
-        inert(&approval.caller),
+        escape_controls(&approval.caller),
         approval.expires_in_seconds
     ))?;
     let variables = approval
@@ -88,5 +88,7 @@ fn show(approval: &pb::Approval) -> std::io::Result<()> {
         .filter(|(_, value)| !value.is_empty());
     rows.chain(variables)
         .chain(whitelist)
-        .try_for_each(|(name, value)| say(format!("  {name:<10} {}", inert(&value))))
+        .try_for_each(|(name, value)| {
+            print_line(format!("  {name:<10} {}", escape_controls(&value)))
+        })
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 
-use super::{Ending, client::ClientOptions, complain, inert, say};
+use super::{CliResult, client::ClientOptions, escape_controls, print_error, print_line};
 use crate::{engine::Role, proto as pb};
 
 #[derive(Args)]
@@ -33,7 +33,7 @@ enum Action {
     Reset,
 }
 
-pub async fn run(options: Options) -> Ending {
+pub async fn run(options: Options) -> CliResult {
     let edit = match options.action {
         Action::List => None,
         Action::Add { entries } => Some(pb::UpdateBlacklistRequest {
@@ -65,7 +65,7 @@ pub async fn run(options: Options) -> Ending {
     let Some(edit) = edit else {
         show("", &before.entries, &before.readings, &[])?;
         if !before.config_error.is_empty() {
-            complain(format!(
+            print_error(format!(
                 "this is the last good list, because {}",
                 before.config_error
             ));
@@ -86,7 +86,7 @@ pub async fn run(options: Options) -> Ending {
         &before.entries,
     )?;
     if before.entries == after.entries {
-        say("nothing changed")?;
+        print_line("nothing changed")?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -103,6 +103,10 @@ fn show(
         .zip(readings)
         .filter(|(entry, _)| !except.contains(entry));
     shown.try_for_each(|(entry, reading)| {
-        say(format!("{label}{:<18}  {}", inert(entry), inert(reading)))
+        print_line(format!(
+            "{label}{:<18}  {}",
+            escape_controls(entry),
+            escape_controls(reading)
+        ))
     })
 }

@@ -11,7 +11,7 @@ use std::{
 use clap::Args;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Ending, complain, inert, say};
+use super::{CliResult, escape_controls, print_error, print_line};
 use crate::{
     config::about,
     engine::{Request, check_offline},
@@ -41,10 +41,10 @@ pub struct Options {
     site: SiteOptions,
 }
 
-pub fn run(options: &Options) -> Ending {
+pub fn run(options: &Options) -> CliResult {
     let store = open_store(options.site.site()?)?;
     if options.site.names_a_missing_config() {
-        complain(store.site().describe_config());
+        print_error(store.site().describe_config());
     }
     let config = store.config();
     // Returns the verdict's text, as an error if it is a refusal.
@@ -61,7 +61,10 @@ pub fn run(options: &Options) -> Ending {
                     .span
                     .map(|span| underline(&request.invocation.text(), span))
                     .unwrap_or_default();
-                Err(format!("refused: {}{marked}", inert(&error.message)))
+                Err(format!(
+                    "refused: {}{marked}",
+                    escape_controls(&error.message)
+                ))
             }
         }
     };
@@ -72,7 +75,7 @@ pub fn run(options: &Options) -> Ending {
                 .clone()
                 .map_or_else(|| Invocation::Argv(options.argv.clone()), Invocation::Line),
         );
-        say(verdict.as_deref().unwrap_or_else(String::as_str))?;
+        print_line(verdict.as_deref().unwrap_or_else(String::as_str))?;
         return Ok(ExitCode::from(u8::from(verdict.is_err())));
     };
 
@@ -93,10 +96,10 @@ pub fn run(options: &Options) -> Ending {
         checked += 1;
         if let Err(refusal) = judge(Invocation::Line(line.to_owned())) {
             refused += 1;
-            say(format!("{}:{}: {refusal}", path.display(), index + 1))?;
+            print_line(format!("{}:{}: {refusal}", path.display(), index + 1))?;
         }
     }
-    say(format!("{} allowed, {refused} refused", checked - refused))?;
+    print_line(format!("{} allowed, {refused} refused", checked - refused))?;
     Ok(ExitCode::from(u8::from(refused > 0)))
 }
 
@@ -106,7 +109,7 @@ fn underline(text: &str, span: Range<usize>) -> String {
     let rest = text[span.start..].split('\n').next().unwrap_or_default();
     let (matched, after) = rest.split_at(span.len().min(rest.len()));
     let [before, matched, after] =
-        [before, matched, after].map(|part| inert(&shorten(part, MAX_SHOWN_BYTES)));
+        [before, matched, after].map(|part| escape_controls(&shorten(part, MAX_SHOWN_BYTES)));
     format!(
         "\n  {before}{matched}{after}\n  {}{}",
         " ".repeat(before.width()),

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::say;
+use super::print_line;
 use crate::{
     command::MIB,
     config::Containment,
@@ -16,7 +16,7 @@ pub async fn run(options: SiteOptions) -> io::Result<()> {
     let scratch = tempfile::tempdir()?;
     let mut site = options.site()?;
     let config = crate::server::open_store(site.clone()).map(|store| store.config());
-    say(format!(
+    print_line(format!(
         "config     {}",
         config
             .as_ref()
@@ -37,10 +37,10 @@ pub async fn run(options: SiteOptions) -> io::Result<()> {
         .as_ref()
         .map(|host| host.engine.support)
         .unwrap_or_default();
-    say(format!("sandbox    {}", support.summary()))?;
+    print_line(format!("sandbox    {}", support.summary()))?;
     let row = |enforced, name, needs| match enforced {
-        true => say(format!("  yes  {name}")),
-        false => say(format!("  NO   {name} (needs {needs})")),
+        true => print_line(format!("  yes  {name}")),
+        false => print_line(format!("  NO   {name} (needs {needs})")),
     };
     support
         .protections()
@@ -72,8 +72,8 @@ pub async fn run(options: SiteOptions) -> io::Result<()> {
     let config = config.map_err(|_| {
         io::Error::other("the configuration must be fixed before the server can start")
     })?;
-    say(format!("shell      {}", config.shell.path))?;
-    say(format!(
+    print_line(format!("shell      {}", config.shell.path))?;
+    print_line(format!(
         "limits     {} MiB of memory, {} processes",
         config.limits.memory_bytes / MIB,
         config.limits.processes
@@ -84,5 +84,5 @@ pub async fn run(options: SiteOptions) -> io::Result<()> {
         .flat_map(|plan| plan.writable.iter().chain(&plan.shared));
     writable
         .into_iter()
-        .try_for_each(|path| say(format!("writable   {}", path.display())))
+        .try_for_each(|path| print_line(format!("writable   {}", path.display())))
 }

@@ -10,9 +10,9 @@ use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
 use super::{
-    Ending,
+    CliResult,
     client::{ClientOptions, Clients},
-    complain,
+    print_error,
     request::RequestOptions,
 };
 use crate::{
@@ -36,7 +36,7 @@ pub struct Options {
     client: ClientOptions,
 }
 
-pub async fn run(options: Options) -> Ending {
+pub async fn run(options: Options) -> CliResult {
     let request = pb::ExecuteRequest {
         output_format: pb::OutputFormat::Bytes.into(),
         keep_background: options.keep_background,
@@ -44,7 +44,7 @@ pub async fn run(options: Options) -> Ending {
     };
     match follow(options.client.connect(Role::Agent).await?, request).await {
         Err(super::Failure::Call(status)) if is_refusal(&status) => {
-            complain(status.message());
+            print_error(status.message());
             Ok(REFUSED.into())
         }
         ending => ending,
@@ -57,7 +57,7 @@ fn is_refusal(status: &Status) -> bool {
 }
 
 /// The first Ctrl-C goes to the command. The second ends this program, and with the call, the command.
-async fn follow(mut clients: Clients, request: pb::ExecuteRequest) -> Ending {
+async fn follow(mut clients: Clients, request: pb::ExecuteRequest) -> CliResult {
     let mut events = clients.terminal.execute_stream(request).await?.into_inner();
     let mut interrupt = Box::pin(tokio::signal::ctrl_c());
     let mut interruptible = None;
@@ -94,7 +94,7 @@ pub fn print_output(stdout: &[u8], stderr: &[u8]) -> io::Result<()> {
 
 /// Says what the exit code alone does not.
 pub fn conclude(result: &pb::ExecuteResponse) -> ExitCode {
-    result.notes.iter().for_each(complain);
+    result.notes.iter().for_each(print_error);
     let signaled = (result.signal != 0).then_some(128 + result.signal);
     let code = result
         .exit_code
@@ -103,7 +103,7 @@ pub fn conclude(result: &pb::ExecuteResponse) -> ExitCode {
     match result.outcome() {
         pb::Outcome::Exited | pb::Outcome::Signaled => code.into(),
         outcome => {
-            complain(format!("the command ended as: {}", outcome_name(outcome)));
+            print_error(format!("the command ended as: {}", outcome_name(outcome)));
             if outcome == pb::Outcome::TimedOut {
                 TIMED_OUT
             } else {

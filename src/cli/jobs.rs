@@ -5,13 +5,12 @@ use std::{process::ExitCode, time::Duration};
 use clap::{Args, Subcommand};
 
 use super::{
-    Ending,
+    CliResult,
     client::{ClientOptions, Clients},
-    complain,
+    escape_controls,
     exec::{conclude, outcome_name, print_output},
-    inert,
+    print_error, print_line,
     request::RequestOptions,
-    say,
 };
 use crate::{engine::Role, proto as pb};
 
@@ -42,7 +41,7 @@ enum Action {
     Stop { job: String },
 }
 
-pub async fn run(options: Options) -> Ending {
+pub async fn run(options: Options) -> CliResult {
     let mut clients = options.client.connect(Role::Agent).await?;
     match options.action {
         Action::List => {
@@ -60,10 +59,10 @@ pub async fn run(options: Options) -> Ending {
                 };
                 let age = humantime::format_duration(Duration::from_secs(job.age_seconds as u64))
                     .to_string();
-                say(format!(
+                print_line(format!(
                     "{}  {state:<12}  {age:<10}  {}",
                     job.job_id,
-                    inert(&job.command)
+                    escape_controls(&job.command)
                 ))?;
             }
         }
@@ -71,7 +70,7 @@ pub async fn run(options: Options) -> Ending {
             let request = options.into_request()?;
             let close_stdin = request.input.is_some();
             let job_id = clients.jobs.start_job(request).await?.into_inner().job_id;
-            say(&job_id)?;
+            print_line(&job_id)?;
             if close_stdin {
                 // This fails only if the job has ended already.
                 _ = clients
@@ -95,7 +94,7 @@ pub async fn run(options: Options) -> Ending {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn logs(mut clients: Clients, job_id: String, follow: bool) -> Ending {
+async fn logs(mut clients: Clients, job_id: String, follow: bool) -> CliResult {
     let wait_seconds = if follow { FOLLOW_WAIT_SECONDS } else { 0.0 };
     let mut request = pb::ReadJobRequest {
         job_id,
@@ -105,7 +104,7 @@ async fn logs(mut clients: Clients, job_id: String, follow: bool) -> Ending {
     loop {
         let piece = clients.jobs.read_job(request.clone()).await?.into_inner();
         if piece.dropped_bytes > 0 {
-            complain(format!(
+            print_error(format!(
                 "{} bytes were too old to keep",
                 piece.dropped_bytes
             ));

@@ -93,7 +93,7 @@ enum Failure {
     Call(#[from] Status),
 }
 
-type Ending = Result<ExitCode, Failure>;
+type CliResult = Result<ExitCode, Failure>;
 
 /// Runs the program with this process's arguments.
 pub fn main() -> ExitCode {
@@ -119,24 +119,24 @@ pub fn main() -> ExitCode {
     conclude(run(command), failure_code)
 }
 
-fn conclude(ending: Ending, failure_code: u8) -> ExitCode {
+fn conclude(ending: CliResult, failure_code: u8) -> ExitCode {
     ending.unwrap_or_else(|failure| match failure {
         Failure::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => BROKEN_PIPE.into(),
         Failure::Call(status) if status.source().is_some() => {
-            complain(format!(
+            print_error(format!(
                 "the connection failed: {}. If the service has TLS, give --ca-cert",
                 status.message()
             ));
             failure_code.into()
         }
         failure => {
-            complain(failure);
+            print_error(failure);
             failure_code.into()
         }
     })
 }
 
-fn run(command: Command) -> Ending {
+fn run(command: Command) -> CliResult {
     match command {
         Command::Serve(options) => server::run(&options.log.clone(), |tracer| {
             server::serve(options, tracer)
@@ -152,7 +152,7 @@ fn run(command: Command) -> Ending {
         Command::Approvals(options) => return as_client(approvals::run(options)),
         Command::Ui(options) => return as_client(ui::run(options)),
         Command::Health(options) => return as_client(health(options)),
-        Command::Schema => say(crate::config::json_schema())?,
+        Command::Schema => print_line(crate::config::json_schema())?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "terminald", &mut script);
@@ -162,14 +162,14 @@ fn run(command: Command) -> Ending {
     Ok(ExitCode::SUCCESS)
 }
 
-fn as_client(call: impl Future<Output = Ending>) -> Ending {
+fn as_client(call: impl Future<Output = CliResult>) -> CliResult {
     tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?
         .block_on(call)
 }
 
-async fn health(options: ClientOptions) -> Ending {
+async fn health(options: ClientOptions) -> CliResult {
     let mut client = HealthClient::new(options.channel().await?);
     let answer = tokio::time::timeout(
         client::PATIENCE,
@@ -180,7 +180,7 @@ async fn health(options: ClientOptions) -> Ending {
         .map_err(|_| Status::new(Code::DeadlineExceeded, "the service does not answer"))??
         .get_ref()
         .status();
-    say(status.as_str_name())?;
+    print_line(status.as_str_name())?;
     Ok(if status == ServingStatus::Serving {
         ExitCode::SUCCESS
     } else {
@@ -189,16 +189,20 @@ async fn health(options: ClientOptions) -> Ending {
 }
 
 /// Unlike `println!`, this does not panic when the reader has left.
-fn say(line: impl std::fmt::Display) -> io::Result<()> {
+fn print_line(line: impl std::fmt::Display) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
 }
 
-fn complain(about: impl ToString) {
-    _ = writeln!(io::stderr(), "terminald: {}", inert(&about.to_string()));
+fn print_error(about: impl ToString) {
+    _ = writeln!(
+        io::stderr(),
+        "terminald: {}",
+        escape_controls(&about.to_string())
+    );
 }
 
 /// Text from an agent, on one line and with nothing in it that a terminal would obey or hide.
-fn inert(text: &str) -> String {
+fn escape_controls(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         match character {

@@ -4,7 +4,7 @@ use std::{fs, io, process::ExitCode};
 
 use clap::Args;
 
-use super::{Ending, client::ClientOptions, complain, say};
+use super::{CliResult, client::ClientOptions, print_error, print_line};
 use crate::{engine::Role, proto as pb, server::Address};
 
 #[derive(Args)]
@@ -16,7 +16,7 @@ pub struct Options {
     client: ClientOptions,
 }
 
-pub async fn run(options: Options) -> Ending {
+pub async fn run(options: Options) -> CliResult {
     if let Address::Unix(_) = options.client.address()? {
         return Err(
             io::Error::other("a browser needs a TCP address; name one with --address").into(),
@@ -30,9 +30,9 @@ pub async fn run(options: Options) -> Ending {
         .code;
     // A browser never sends the fragment, so the code stays out of proxies' logs.
     let link = format!("{}/#code={}", options.client.url()?, code);
-    say(&link)?;
+    print_line(&link)?;
     if !options.no_open && open(&link, &options.client).is_err() {
-        complain("no browser was opened. The link works once, within a minute");
+        print_error("no browser was opened. The link works once, within a minute");
     }
     Ok(ExitCode::SUCCESS)
 }
