@@ -1,13 +1,18 @@
 //! The sandbox as a worker holds it.
 
-use std::{
-    io,
-    os::fd::{AsFd, BorrowedFd},
+use std::os::fd::{AsFd, BorrowedFd};
+
+use rustix::{
+    io::Errno,
+    thread::{self, CapabilitySet, CapabilitySets},
 };
 
-use rustix::thread::{self, CapabilitySet, CapabilitySets};
-
-use super::{Plan, Support, files::Rules, mounts, syscalls};
+use super::{
+    Plan, Support,
+    error::{SetupError, Step},
+    files::Rules,
+    mounts, syscalls,
+};
 
 /// Enough for root to build in, and unpack archives into, a workspace that another user owns.
 const FILE_WORK: CapabilitySet = CapabilitySet::CHOWN
@@ -24,16 +29,13 @@ pub struct Confinement {
 
 impl Confinement {
     /// Confines this process in all the ways that its children inherit.
-    pub fn enter(plan: Plan, support: Support) -> io::Result<Self> {
-        let step = |what: &'static str| {
-            move |error: io::Error| io::Error::other(format!("cannot {what}: {error}"))
-        };
+    pub fn enter(plan: Plan, support: Support) -> Result<Self, SetupError> {
         if support.mounts {
-            mounts::make_private(&plan).map_err(step("make read-only mounts"))?;
+            mounts::make_private(&plan)?;
         }
-        drop_privileges().map_err(step("drop privileges"))?;
-        syscalls::protect_other_processes().map_err(step("install a seccomp filter"))?;
-        let rules = Rules::build(&plan, support, None).map_err(step("build a Landlock ruleset"))?;
+        drop_privileges().map_err(|errno| Step::DropPrivileges.failed(errno))?;
+        syscalls::protect_other_processes()?;
+        let rules = Rules::build(&plan, support, None)?;
         Ok(Self {
             plan,
             support,
@@ -42,9 +44,11 @@ impl Confinement {
         })
     }
 
-    /// Readies the ruleset for the next command, given its terminal if it has one. Returns whether it was replaced.
-    pub fn refresh(&mut self, terminal: Option<BorrowedFd<'_>>) -> io::Result<bool> {
-        let terminal = terminal.filter(|_| !self.support.mounts);
+    /// Readies the ruleset for the next command, given its terminal if it has one. Returns whether
+    /// it was replaced.
+    pub fn refresh(&mut self, terminal: Option<BorrowedFd<'_>>) -> Result<bool, SetupError> {
+        // With mounts of their own, commands are granted all of their terminals already.
+        let terminal = if self.support.mounts { None } else { terminal };
         let is_stale = terminal.is_some() || self.single_use || !self.rules.is_current();
         if is_stale {
             self.rules = Rules::build(&self.plan, self.support, terminal)?;
@@ -58,28 +62,34 @@ impl Confinement {
     }
 }
 
-fn drop_privileges() -> io::Result<()> {
+fn drop_privileges() -> Result<(), Errno> {
     thread::set_no_new_privs(true)?;
     let held = thread::capabilities(None)?.permitted;
     if held.contains(CapabilitySet::SETPCAP) {
-        // Up to the first number that this kernel does not know.
-        let others = (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit));
-        _ = others
-            .filter(|it| !FILE_WORK.contains(*it))
-            .try_for_each(thread::remove_capability_from_bounding_set);
+        narrow_bounding_set();
     }
     let kept = if rustix::process::geteuid().is_root() {
         held & FILE_WORK
     } else {
         CapabilitySet::empty()
     };
-    let inheritable = CapabilitySet::empty();
-    Ok(thread::set_capabilities(
-        None,
-        CapabilitySets {
-            effective: kept,
-            permitted: kept,
-            inheritable,
-        },
-    )?)
+    let sets = CapabilitySets {
+        effective: kept,
+        permitted: kept,
+        inheritable: CapabilitySet::empty(),
+    };
+    thread::set_capabilities(None, sets)
+}
+
+fn narrow_bounding_set() {
+    for bit in 0..u64::BITS {
+        let capability = CapabilitySet::from_bits_retain(1 << bit);
+        if FILE_WORK.contains(capability) {
+            continue;
+        }
+        // This fails at the first number that the kernel does not know.
+        if thread::remove_capability_from_bounding_set(capability).is_err() {
+            break;
+        }
+    }
 }

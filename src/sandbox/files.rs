@@ -1,7 +1,7 @@
 //! Turns a plan into a Landlock ruleset.
 //!
-//! A path is hidden by granting every sibling on the way to it. Rules hold inodes, so the ruleset is out of date as
-//! soon as one of those folders gains or replaces an entry.
+//! A path is hidden by granting every sibling on the way to it. Rules hold inodes, so the ruleset
+//! is out of date as soon as one of those folders gains or replaces an entry.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,14 +14,18 @@ use std::{
 
 use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
-    RulesetCreated, RulesetCreatedAttr, Scope,
+    RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
 };
 use rustix::{
-    fs::{CWD, FileType, Mode, OFlags, ResolveFlags},
+    fs::{FileType, Stat},
     io::Errno,
 };
 
-use super::{Plan, Support};
+use super::{
+    Plan, Support,
+    error::{SetupError, Step},
+    open::{means_absent, open_resolved},
+};
 use crate::resolved_path::ResolvedPath;
 
 /// The newest ABI whose rights this module has been written for.
@@ -43,16 +47,14 @@ const NAME_SERVICES: [&str; 4] = [
     "/run/systemd/userdb",
     "/var/lib/sss/pipes",
 ];
-/// Older kernels stamp files with a coarse clock, so a change this soon after another may leave no trace.
+/// Older kernels stamp files with a coarse clock, so a change this soon after another may leave no
+/// trace.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
-
-/// When a folder last changed. Deleting or moving it is a change too.
-type Stamp = Option<Duration>;
 
 /// A ruleset, and what it was built from.
 pub struct Rules {
     pub ruleset: OwnedFd,
-    folders: Vec<(OwnedFd, Stamp)>,
+    watched: Vec<WatchedFolder>,
     built_too_soon: bool,
 }
 
@@ -62,14 +64,11 @@ impl Rules {
         plan: &Plan,
         support: Support,
         terminal: Option<BorrowedFd<'_>>,
-    ) -> io::Result<Self> {
-        let mut builder = Builder::new(ABI::from(support.landlock.min(NEWEST_KNOWN_ABI) as i32))?;
+    ) -> Result<Self, SetupError> {
+        let abi = ABI::from(support.landlock.min(NEWEST_KNOWN_ABI) as i32);
+        let mut builder = Builder::new(abi).map_err(|error| Step::CreateRuleset.failed(error))?;
         for path in &plan.hidden {
-            let route = ResolvedPath::of(path);
-            for folder in route.links.iter().filter_map(|link| link.parent()) {
-                builder.watch(folder)?;
-            }
-            builder.hidden.insert(route.target);
+            builder.hide(path)?;
         }
         builder.hidden.insert("/dev".into());
         builder.grant_reading(Path::new("/"))?;
@@ -80,54 +79,49 @@ impl Rules {
         }
 
         let write = builder.handled & !(AccessFs::MakeChar | AccessFs::MakeBlock);
-        let device =
-            AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
         builder.grant_each(&plan.writable, write)?;
         builder.grant_each(&plan.shared, write & !AccessFs::ResolveUnix)?;
         builder.grant_each(NAME_SERVICES, AccessFs::ResolveUnix.into())?;
-        builder.grant_each(
-            HARMLESS_DEVICES
-                .into_iter()
-                .chain(support.mounts.then_some("/dev/pts")),
-            device,
-        )?;
+
+        let device =
+            AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
+        builder.grant_each(HARMLESS_DEVICES, device)?;
+        if support.mounts {
+            builder.grant_each(["/dev/pts"], device)?;
+        }
         if let Some(terminal) = terminal {
-            builder.add(terminal, device)?;
+            builder
+                .add_rule(terminal, FileType::CharacterDevice, device)
+                .map_err(|error| Step::AddRule.failed_at(Path::new("/dev/pts"), error))?;
         }
         builder.finish()
     }
 
     pub fn is_current(&self) -> bool {
-        !self.built_too_soon
-            && self
-                .folders
-                .iter()
-                .all(|(folder, then)| stamp(folder) == *then)
+        !self.built_too_soon && self.watched.iter().all(WatchedFolder::is_unchanged)
     }
 }
 
-fn stamp(folder: &OwnedFd) -> Stamp {
-    rustix::fs::fstat(folder)
-        .ok()
-        .map(|it| Duration::new(it.st_ctime as u64, it.st_ctime_nsec as u32))
+/// A folder whose entries the ruleset depends on.
+struct WatchedFolder {
+    descriptor: OwnedFd,
+    /// Since the epoch. Deleting or moving the folder is a change too.
+    changed: Duration,
 }
 
-/// Opens a resolved path for use in a rule or a mount. `None` if it is gone, out of reach or now leads through a link,
-/// since a command may have planted that link.
-pub(super) fn open_resolved(path: &Path) -> io::Result<Option<OwnedFd>> {
-    match rustix::fs::openat2(
-        CWD,
-        path,
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-        ResolveFlags::NO_SYMLINKS,
-    ) {
-        Ok(file) => Ok(Some(file)),
-        Err(error @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::NOSYS)) => {
-            Err(error.into())
-        }
-        Err(_) => Ok(None),
+impl WatchedFolder {
+    fn is_unchanged(&self) -> bool {
+        rustix::fs::fstat(&self.descriptor).is_ok_and(|status| change_time(&status) == self.changed)
     }
+
+    fn changed_just_before(&self, moment: SystemTime) -> bool {
+        let age = moment.duration_since(SystemTime::UNIX_EPOCH + self.changed);
+        age.is_ok_and(|age| age < CLOCK_TICK)
+    }
+}
+
+fn change_time(status: &Stat) -> Duration {
+    Duration::new(status.st_ctime as u64, status.st_ctime_nsec as u32)
 }
 
 struct Builder {
@@ -135,123 +129,154 @@ struct Builder {
     handled: BitFlags<AccessFs>,
     ruleset: RulesetCreated,
     hidden: BTreeSet<PathBuf>,
-    folders: BTreeMap<PathBuf, (OwnedFd, Stamp)>,
+    watched: BTreeMap<PathBuf, WatchedFolder>,
     begun: SystemTime,
 }
 
 impl Builder {
-    fn new(abi: ABI) -> io::Result<Self> {
+    fn new(abi: ABI) -> Result<Self, RulesetError> {
         // Listing is allowed everywhere, and running a file already needs the right to read it.
         let handled = AccessFs::from_all(abi) & !(AccessFs::ReadDir | AccessFs::Execute);
-        let scopes = Scope::from_all(abi);
-        let ruleset = Ruleset::default()
+        let mut ruleset = Ruleset::default()
             .set_compatibility(CompatLevel::HardRequirement)
-            .handle_access(handled)
-            .and_then(|ruleset| {
-                if scopes.is_empty() {
-                    Ok(ruleset)
-                } else {
-                    ruleset.scope(scopes)
-                }
-            })
-            .and_then(Ruleset::create)
-            .map_err(io::Error::other)?;
+            .handle_access(handled)?;
+        let scopes = Scope::from_all(abi);
+        if !scopes.is_empty() {
+            ruleset = ruleset.scope(scopes)?;
+        }
         Ok(Self {
             abi,
             handled,
-            ruleset,
+            ruleset: ruleset.create()?,
             hidden: BTreeSet::new(),
-            folders: BTreeMap::new(),
+            watched: BTreeMap::new(),
             begun: SystemTime::now(),
         })
     }
 
-    fn watch(&mut self, path: &Path) -> io::Result<()> {
-        if !self.folders.contains_key(path)
-            && let Some(folder) = path
-                .ancestors()
-                .find_map(|it| open_resolved(it).transpose())
-                .transpose()?
-        {
-            let now = stamp(&folder);
-            self.folders.insert(path.to_owned(), (folder, now));
+    /// Hides what `path` leads to now, and watches the links that could send it elsewhere.
+    fn hide(&mut self, path: &Path) -> Result<(), SetupError> {
+        let resolved = ResolvedPath::of(path);
+        for folder in resolved.links.iter().filter_map(|link| link.parent()) {
+            self.watch(folder)?;
+        }
+        self.hidden.insert(resolved.target);
+        Ok(())
+    }
+
+    /// Watches a folder or, if it is absent, the nearest one above it.
+    fn watch(&mut self, path: &Path) -> Result<(), SetupError> {
+        if self.watched.contains_key(path) {
+            return Ok(());
+        }
+        for ancestor in path.ancestors() {
+            if let Some(opened) = open_resolved(ancestor)? {
+                let folder = WatchedFolder {
+                    changed: change_time(&opened.status),
+                    descriptor: opened.descriptor,
+                };
+                self.watched.insert(path.to_owned(), folder);
+                break;
+            }
         }
         Ok(())
     }
 
-    fn grant_reading(&mut self, path: &Path) -> io::Result<()> {
-        if self.hidden.contains(path) {
-            return Ok(());
+    /// Grants reading of all that is beneath `root` and is not hidden.
+    fn grant_reading(&mut self, root: &Path) -> Result<(), SetupError> {
+        let mut pending = vec![root.to_owned()];
+        while let Some(path) = pending.pop() {
+            if self.hidden.contains(&path) {
+                continue;
+            }
+            let Some(opened) = open_resolved(&path)? else {
+                continue;
+            };
+            let file_type = opened.file_type();
+            // These names are known even where the folder cannot be listed.
+            let mut names = self.names_leading_to_hidden(&path);
+            if names.is_empty() || file_type.is_file() {
+                let read = AccessFs::ReadFile.into();
+                self.add_rule(opened.descriptor.as_fd(), file_type, read)
+                    .map_err(|error| Step::AddRule.failed_at(&path, error))?;
+            } else if file_type.is_dir() {
+                self.watch(&path)?;
+                names.extend(list_if_possible(&path)?);
+                pending.extend(names.iter().map(|name| path.join(name)));
+            }
         }
-        let beneath = self
-            .hidden
-            .range(path.to_owned()..)
-            .map_while(|hidden| hidden.strip_prefix(path).ok());
-        // These names are known even where the folder cannot be listed.
-        let mut names: BTreeSet<OsString> = beneath
-            .filter_map(|rest| Some(rest.iter().next()?.into()))
-            .collect();
-        if names.is_empty() || path.is_file() {
-            return self.grant_each([path], AccessFs::ReadFile.into());
+        Ok(())
+    }
+
+    /// The entries of `folder` that are hidden, or have something hidden beneath them.
+    fn names_leading_to_hidden(&self, folder: &Path) -> BTreeSet<OsString> {
+        let mut names = BTreeSet::new();
+        for hidden in self.hidden.range(folder.to_owned()..) {
+            let Ok(rest) = hidden.strip_prefix(folder) else {
+                break;
+            };
+            if let Some(name) = rest.iter().next() {
+                names.insert(name.to_owned());
+            }
         }
-        if !path.is_dir() {
-            return Ok(());
-        }
-        self.watch(path)?;
-        names.extend(
-            fs::read_dir(path)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.file_name()),
-        );
         names
-            .into_iter()
-            .try_for_each(|name| self.grant_reading(&path.join(name)))
     }
 
     fn grant_each(
         &mut self,
         paths: impl IntoIterator<Item: AsRef<Path>>,
         access: BitFlags<AccessFs>,
-    ) -> io::Result<()> {
+    ) -> Result<(), SetupError> {
         for path in paths {
-            if let Some(file) = open_resolved(path.as_ref())? {
-                self.add(file.as_fd(), access)?;
+            let path = path.as_ref();
+            if let Some(opened) = open_resolved(path)? {
+                self.add_rule(opened.descriptor.as_fd(), opened.file_type(), access)
+                    .map_err(|error| Step::AddRule.failed_at(path, error))?;
             }
         }
         Ok(())
     }
 
-    fn add(&mut self, file: BorrowedFd<'_>, mut access: BitFlags<AccessFs>) -> io::Result<()> {
+    fn add_rule(
+        &mut self,
+        file: BorrowedFd<'_>,
+        file_type: FileType,
+        mut access: BitFlags<AccessFs>,
+    ) -> Result<(), RulesetError> {
         access &= self.handled;
-        if !FileType::from_raw_mode(rustix::fs::fstat(file)?.st_mode).is_dir() {
+        if !file_type.is_dir() {
             access &= AccessFs::from_file(self.abi);
         }
         if !access.is_empty() {
-            (&mut self.ruleset)
-                .add_rule(PathBeneath::new(file, access))
-                .map_err(io::Error::other)?;
+            (&mut self.ruleset).add_rule(PathBeneath::new(file, access))?;
         }
         Ok(())
     }
 
-    fn finish(self) -> io::Result<Rules> {
-        let is_recent = |changed| {
-            self.begun
-                .duration_since(SystemTime::UNIX_EPOCH + changed)
-                .is_ok_and(|age| age < CLOCK_TICK)
+    fn finish(self) -> Result<Rules, SetupError> {
+        let watched: Vec<_> = self.watched.into_values().collect();
+        let built_too_soon = watched
+            .iter()
+            .any(|folder| folder.changed_just_before(self.begun));
+        let Some(ruleset) = self.ruleset.into() else {
+            let error = io::Error::other("the kernel enforces no ruleset");
+            return Err(Step::CreateRuleset.failed(error));
         };
-        let built_too_soon = self
-            .folders
-            .values()
-            .any(|(_, stamp)| stamp.is_some_and(is_recent));
-        let ruleset = Option::from(self.ruleset)
-            .ok_or_else(|| io::Error::other("the kernel enforces no ruleset"))?;
         Ok(Rules {
             ruleset,
-            folders: self.folders.into_values().collect(),
+            watched,
             built_too_soon,
         })
+    }
+}
+
+/// The names in a folder, or none if it is gone or out of reach.
+fn list_if_possible(folder: &Path) -> Result<Vec<OsString>, SetupError> {
+    let names = fs::read_dir(folder)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+    match names {
+        Ok(names) => Ok(names),
+        Err(error) if Errno::from_io_error(&error).is_some_and(means_absent) => Ok(Vec::new()),
+        Err(error) => Err(Step::List.failed_at(folder, error)),
     }
 }

@@ -1,86 +1,81 @@
 //! Keeps the server's own folders usable, whatever a command has done to them.
 
 use std::{
-    fs::{self, DirBuilder, Metadata, Permissions},
-    os::{
-        fd::{AsRawFd, OwnedFd},
-        unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
-    },
-    path::{Path, PathBuf},
+    fs::{self, Metadata},
+    io,
+    os::unix::fs::MetadataExt,
+    path::Path,
 };
 
-use super::{Plan, files::open_resolved};
+use rustix::{
+    fs::{AtFlags, Mode},
+    io::Errno,
+};
 
-const OWNER_ACCESS: u32 = 0o700;
+use super::{
+    LockedFolder, Plan, SetupError,
+    open::{OWNER_ACCESS, Opened, open_resolved},
+};
 
 impl Plan {
-    /// Returns the device and inode of each writable path, after mending those that are the server's own.
-    pub fn identify_writable(&self) -> Vec<Option<(u64, u64)>> {
-        let identify = |path| {
-            let found = fs::symlink_metadata(path).ok();
-            let is_usable = found
-                .as_ref()
-                .is_some_and(|it| it.is_dir() && it.mode() & OWNER_ACCESS == OWNER_ACCESS);
-            if is_usable || !self.own.contains(path) {
-                found
-            } else {
-                mend(path, found)
+    /// Returns the device and inode of each writable path, after restoring those that are the
+    /// server's own. It fails only if another user has taken the name of the temporary folder.
+    pub fn identify_writable(&self) -> Result<Vec<Option<(u64, u64)>>, SetupError> {
+        let mut identities = Vec::with_capacity(self.writable.len());
+        for path in &self.writable {
+            let mut found = fs::symlink_metadata(path).ok();
+            if let Some(locked) = LockedFolder::find(path) {
+                if !found.as_ref().is_some_and(|found| locked.is_intact(found)) {
+                    locked.restore()?;
+                    found = fs::symlink_metadata(path).ok();
+                }
+            } else if !found.as_ref().is_some_and(is_usable) && self.own.contains(path) {
+                if let Err(error) = restore(path) {
+                    // The command still runs, and may be the one that makes room.
+                    tracing::debug!(%error, path = %path.display(), "cannot restore a folder");
+                }
+                found = fs::symlink_metadata(path).ok();
             }
-            .map(|it| (it.dev(), it.ino()))
-        };
-        self.writable.iter().map(identify).collect()
+            identities.push(found.map(|found| (found.dev(), found.ino())));
+        }
+        Ok(identities)
     }
 }
 
-/// Gives the owner access to a folder and to all folders in it, so that they can be removed.
-pub fn unlock_all(root: &Path) {
-    let mut folders = vec![root.to_owned()];
-    while let Some(path) = folders.pop() {
-        let Some(folder) = unlock(&path) else {
-            continue;
-        };
-        let entries = fs::read_dir(by_number(&folder))
-            .into_iter()
-            .flatten()
-            .flatten();
-        folders.extend(
-            entries
-                .filter(|it| it.file_type().is_ok_and(|it| it.is_dir()))
-                .map(|it| path.join(it.file_name())),
-        );
-    }
+fn is_usable(found: &Metadata) -> bool {
+    found.is_dir() && found.mode() & OWNER_ACCESS == OWNER_ACCESS
 }
 
-fn unlock(path: &Path) -> Option<OwnedFd> {
-    let folder = open_resolved(path).ok()??;
-    let mode = fs::metadata(by_number(&folder))
-        .ok()
-        .filter(Metadata::is_dir)?
-        .mode();
-    fs::set_permissions(
-        by_number(&folder),
-        Permissions::from_mode(mode | OWNER_ACCESS),
-    )
-    .ok()
-    .map(|()| folder)
+fn restore(path: &Path) -> io::Result<()> {
+    open_or_make(path)?.give_owner_access()
 }
 
-/// A path that no command can redirect with a link.
-fn by_number(opened: &OwnedFd) -> PathBuf {
-    format!("/proc/self/fd/{}", opened.as_raw_fd()).into()
-}
-
-fn mend(path: &Path, found: Option<Metadata>) -> Option<Metadata> {
-    if found.is_some_and(|it| it.is_dir()) {
-        unlock(path);
-    } else {
-        let parent = path.parent()?;
-        let open_parent = || open_resolved(parent).ok().flatten();
-        let parent = open_parent().or_else(|| mend(parent, None).and_then(|_| open_parent()))?;
-        let place = by_number(&parent).join(path.file_name()?);
+/// Opens a folder, after making it and those above it if they are missing.
+pub(super) fn open_or_make(path: &Path) -> io::Result<Opened> {
+    let mut missing = Vec::new();
+    let mut nearest = path;
+    let mut folder = loop {
+        if let Some(opened) = open_resolved(nearest)? {
+            break opened;
+        }
+        missing.push(nearest);
+        nearest = nearest.parent().ok_or(Errno::NOENT)?;
+    };
+    while let Some(path) = missing.pop() {
+        let name = path.file_name().ok_or(Errno::NOENT)?;
         // Only a link that stands in its place is removed: anything else may be someone's data.
-        _ = fs::read_link(&place).and_then(|_| fs::remove_file(&place));
-        _ = DirBuilder::new().mode(OWNER_ACCESS).create(place);
+        if rustix::fs::readlinkat(&folder.descriptor, name, Vec::new()).is_ok() {
+            rustix::fs::unlinkat(&folder.descriptor, name, AtFlags::empty())?;
+        }
+        match rustix::fs::mkdirat(&folder.descriptor, name, Mode::RWXU) {
+            // Another call may be restoring it too.
+            Ok(()) | Err(Errno::EXIST) => {}
+            Err(errno) => return Err(errno.into()),
+        }
+        folder = open_resolved(path)?.ok_or(Errno::NOENT)?;
     }
-    fs::symlink_metadata(path).ok()
+    if !folder.file_type().is_dir() {
+        return Err(Errno::NOTDIR.into());
+    }
+    Ok(folder)
 }

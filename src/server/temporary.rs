@@ -1,88 +1,73 @@
 //! The `TMPDIR` of sandboxed commands: private to one server, and gone when it exits.
 
-use std::{
-    env,
-    fs::{self, File},
-    io,
-    path::Path,
-    time::Duration,
-};
+#[cfg(target_os = "linux")]
+pub use linux::Temporary;
+#[cfg(not(target_os = "linux"))]
+pub use unsupported::Temporary;
 
-use tempfile::TempDir;
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::{env, fs, io, path::Path, sync::Arc, thread};
 
-use crate::config::about;
+    use crate::sandbox::{LockedFolder, remove_if_abandoned};
 
-const PREFIX: &str = "terminald-commands-";
-/// A younger folder may belong to a server that has not locked it yet.
-const MIN_ABANDONED_AGE: Duration = Duration::from_secs(1);
+    const PREFIX: &str = "terminald-commands-";
 
-/// The sticky bit. A folder that was deleted and made again lacks it, and lacks the lock though its server lives.
-#[cfg(unix)]
-const LOCKED_MARK: u32 = 0o1000;
+    pub struct Temporary(Arc<LockedFolder>);
 
-pub struct Temporary {
-    folder: TempDir,
-    /// Held for the server's life. A folder with no lock was left by one that was killed.
-    _lock: File,
-}
-
-impl Temporary {
-    pub fn make() -> io::Result<Self> {
-        let system = env::temp_dir()
-            .canonicalize()
-            .map_err(|error| about(&env::temp_dir(), error))?;
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(
-            0o700 | LOCKED_MARK,
-        ));
-        let folder = builder.prefix(PREFIX).tempdir_in(&system)?;
-        let lock = File::open(&folder)?;
-        lock.try_lock()?;
-        std::thread::Builder::new().spawn(move || remove_abandoned(&system))?;
-        Ok(Self {
-            folder,
-            _lock: lock,
-        })
-    }
-
-    pub fn path(&self) -> &Path {
-        self.folder.path()
-    }
-}
-
-impl Drop for Temporary {
-    fn drop(&mut self) {
-        remove(self.path());
-    }
-}
-
-fn remove(folder: &Path) {
-    if fs::remove_dir_all(folder).is_err() {
-        // Go, for one, leaves read-only folders.
-        #[cfg(target_os = "linux")]
-        crate::sandbox::unlock_all(folder);
-        _ = fs::remove_dir_all(folder);
-    }
-}
-
-fn remove_abandoned(system: &Path) {
-    let could_be_abandoned = |it: fs::Metadata| {
-        #[cfg(unix)]
-        if std::os::unix::fs::MetadataExt::mode(&it) & LOCKED_MARK == 0 {
-            return false;
+    impl Temporary {
+        /// Succeeds on a full disk too. The folder then appears once there is room for it.
+        pub fn make() -> io::Result<Self> {
+            let system = env::temp_dir();
+            let system = system.canonicalize().map_err(|error| {
+                io::Error::new(error.kind(), format!("{}: {error}", system.display()))
+            })?;
+            let folder = LockedFolder::make(&system, PREFIX)?;
+            // What a killed server has left can be of any size, so the start does not wait.
+            thread::Builder::new()
+                .name("terminald-clean".to_owned())
+                .spawn(move || remove_abandoned(&system))?;
+            Ok(Self(folder))
         }
-        it.is_dir()
-            && it
-                .modified()
-                .is_ok_and(|it| it.elapsed().is_ok_and(|age| age > MIN_ABANDONED_AGE))
-    };
-    for entry in fs::read_dir(system).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(PREFIX)
-            && entry.metadata().is_ok_and(could_be_abandoned)
-            && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
-        {
-            remove(&entry.path());
+
+        pub fn path(&self) -> &Path {
+            self.0.path()
+        }
+    }
+
+    fn remove_abandoned(system: &Path) {
+        // Some hosts let nobody list their temporary folder.
+        let Ok(entries) = fs::read_dir(system) else {
+            return;
+        };
+        for entry in entries.flatten() {
+            if !entry.file_name().to_string_lossy().starts_with(PREFIX) {
+                continue;
+            }
+            let path = entry.path();
+            if let Err(error) = remove_if_abandoned(&path) {
+                let path = path.display();
+                tracing::warn!(%error, %path, "cannot remove an earlier server's temporary folder");
+            }
+        }
+        tracing::debug!("looked for the temporary folders of earlier servers");
+    }
+}
+
+/// Only Linux has the sandbox.
+#[cfg(not(target_os = "linux"))]
+mod unsupported {
+    use std::{io, path::Path};
+
+    pub enum Temporary {}
+
+    impl Temporary {
+        pub fn make() -> io::Result<Self> {
+            Err(io::ErrorKind::Unsupported.into())
+        }
+
+        pub fn path(&self) -> &Path {
+            match *self {}
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{ffi::c_void, io, mem, ptr};
 
-use rustix::thread::UnshareFlags;
+use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 use super::checked;
 
@@ -21,15 +21,22 @@ pub fn landlock_abi() -> u32 {
     u32::try_from(version).unwrap_or(0)
 }
 
+/// The namespaces that a worker can have of its own.
+#[derive(Clone, Copy)]
+pub enum Namespaces {
+    Mount,
+    UserAndMount,
+}
+
 /// Moves this process to a mount namespace of its own, and to a user namespace too if asked.
-pub fn unshare_mounts(with_user_namespace: bool) -> io::Result<()> {
-    let user = if with_user_namespace {
-        UnshareFlags::NEWUSER
-    } else {
-        UnshareFlags::empty()
+pub fn unshare_mounts(namespaces: Namespaces) -> io::Result<()> {
+    let flags = match namespaces {
+        Namespaces::Mount => UnshareFlags::NEWNS,
+        Namespaces::UserAndMount => UnshareFlags::NEWUSER | UnshareFlags::NEWNS,
     };
     // SAFETY: only unsharing the descriptor table is unsound, and these flags do not.
-    Ok(unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNS | user) }?)
+    unsafe { unshare_unsafe(flags) }?;
+    Ok(())
 }
 
 /// Makes every mount of this mount namespace read-only. Call only after [`unshare_mounts`].
@@ -40,17 +47,17 @@ pub fn make_all_mounts_read_only() -> io::Result<()> {
         propagation: 0,
         userns_fd: 0,
     };
-    let (root, size) = (c"/".as_ptr(), mem::size_of_val(&change));
-    // SAFETY: both pointers are valid for the call, and `size` is that of `change`.
-    checked(unsafe {
+    // SAFETY: both pointers are valid for the call, and the size is that of `change`.
+    let result = unsafe {
         libc::syscall(
             libc::SYS_mount_setattr,
             libc::AT_FDCWD,
-            root,
+            c"/".as_ptr(),
             libc::AT_RECURSIVE,
             &raw const change,
-            size,
+            mem::size_of_val(&change),
         )
-    })
-    .map(drop)
+    };
+    checked(result)?;
+    Ok(())
 }

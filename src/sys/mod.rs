@@ -11,7 +11,7 @@ use std::io;
 
 pub use child::{Child, Exec, Step};
 pub use descriptors::{close_inherited_descriptors, read_into, watch_readable};
-pub use isolation::{landlock_abi, make_all_mounts_read_only, unshare_mounts};
+pub use isolation::{Namespaces, landlock_abi, make_all_mounts_read_only, unshare_mounts};
 pub use processes::{Children, hard_limit_on_locks, peek_child, processor_time, reap};
 pub use signals::{ignores_hangup, take_over_signals};
 

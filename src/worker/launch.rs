@@ -94,7 +94,7 @@ impl Launcher {
         if self
             .confinement
             .as_mut()
-            .map(|it| it.refresh(slave))
+            .map(|it| it.refresh(slave).map_err(io::Error::from))
             .transpose()?
             == Some(true)
         {

@@ -52,14 +52,15 @@ struct SandboxIdentity {
 }
 
 impl SandboxIdentity {
-    fn of(plan: Option<Arc<Plan>>) -> Self {
-        Self {
+    fn of(plan: Option<Arc<Plan>>) -> io::Result<Self> {
+        Ok(Self {
             folders: plan
                 .as_deref()
                 .map(Plan::identify_writable)
+                .transpose()?
                 .unwrap_or_default(),
             plan,
-        }
+        })
     }
 }
 
@@ -81,7 +82,7 @@ impl Workers {
             reaper: Reaper::start()?,
             idle: Mutex::default(),
         };
-        let sandbox = SandboxIdentity::of(plan);
+        let sandbox = SandboxIdentity::of(plan)?;
         let worker = match workers.hire(&sandbox).await {
             Err(error) if support.mounts => {
                 tracing::debug!(%error, "going on without read-only mounts");
@@ -129,7 +130,7 @@ impl Workers {
         mut launch: Launch,
         observer: &mut dyn Observer,
     ) -> Result<Exit, StartError> {
-        let sandbox = SandboxIdentity::of(launch.sandbox.clone());
+        let sandbox = SandboxIdentity::of(launch.sandbox.clone())?;
         loop {
             let (mut worker, is_new) = match self.take_idle(&sandbox) {
                 Some(worker) => (worker, false),
