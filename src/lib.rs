@@ -8,6 +8,7 @@ pub mod cli;
 mod command;
 mod config;
 mod engine;
+mod memory;
 mod output;
 pub mod policy;
 mod resolved_path;

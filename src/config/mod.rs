@@ -253,20 +253,7 @@ fn timeouts(settings: &Settings) -> Result<(Duration, Duration), ConfigError> {
 
 fn limits(settings: &LimitSettings, network: bool) -> Limits {
     static HALF_OF_MEMORY: LazyLock<u64> = LazyLock::new(|| {
-        let total = sysinfo::System::new().map(|mut system| {
-            system.refresh_memory();
-            system.total_memory().min(
-                system
-                    .cgroup_limits()
-                    .map_or(u64::MAX, |limits| limits.total_memory),
-            )
-        });
-        // Where the size is unknown, there is in effect no limit.
-        total
-            .ok()
-            .filter(|&total| total > 0)
-            .map_or(u64::from(u32::MAX), |total| total / 2 / MIB)
-            * MIB
+        crate::memory::total().map_or(u64::from(u32::MAX) * MIB, |total| total / 2 / MIB * MIB)
     });
     Limits {
         memory_bytes: settings
