@@ -1,6 +1,6 @@
 //! The words that the engine, the spawners and the workers share: what to run, and how it ended.
 
-use std::time::Duration;
+use std::{fmt::Display, io, path::Path, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
@@ -21,6 +21,7 @@ pub struct Command {
     pub shortcut: Option<Vec<String>>,
     /// `NAME=value`, each followed by a NUL.
     pub environment: String,
+    /// Fully resolved. A worker follows no link on the way to it.
     pub directory: String,
     pub timeout: Duration,
     /// Between TERM and KILL.
@@ -37,6 +38,12 @@ impl Command {
             .split_terminator('\0')
             .filter_map(|variable| variable.split_once('='))
     }
+
+    #[cfg(target_os = "linux")]
+    pub fn variable(&self, wanted: &str) -> Option<&str> {
+        self.variables()
+            .find_map(|(name, value)| (name == wanted).then_some(value))
+    }
 }
 
 /// What a command's whole process tree may use.
@@ -50,7 +57,16 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// Threads use up the host's process ids too. Runtimes start one for each core, so a few hundred are always allowed.
+    /// The default where the machine's size is unknown.
+    pub const UNLIMITED_MEMORY: u64 = u32::MAX as u64 * MIB;
+
+    /// `None` if memory is not limited.
+    pub fn memory_mib(&self) -> Option<u32> {
+        (self.memory_bytes < Self::UNLIMITED_MEMORY).then_some((self.memory_bytes / MIB) as u32)
+    }
+
+    /// Threads use up the host's process ids too. Runtimes start one for each core, so a few
+    /// hundred are always allowed.
     pub fn threads(&self) -> u32 {
         self.processes.saturating_mul(8).max(512)
     }
@@ -159,47 +175,123 @@ pub struct Exit {
     pub peak_memory: u64,
     /// Not counting the first process.
     pub stopped_processes: u32,
+    /// With [`Outcome::MemoryLimit`]: it was stopped as the largest command when the machine ran
+    /// short of memory, and not for its own limit.
+    pub machine_short_of_memory: bool,
 }
 
-impl Exit {
-    /// The end of a program that could not be loaded, with the message and exit code that a shell gives.
-    pub fn not_executed(command: &Command, error: &std::io::Error) -> (Self, String) {
+/// The end of a program that could not be loaded, with the exit code and message of a shell.
+pub struct NotExecuted {
+    pub exit: Exit,
+    pub message: String,
+}
+
+impl NotExecuted {
+    pub fn new(command: &Command, error: &io::Error) -> Self {
         let program = command.argv.first().map_or("", String::as_str);
-        let is_there = program.contains('/')
-            && std::path::Path::new(&command.directory)
-                .join(program)
-                .is_file();
-        let (code, cause) = match error.kind() {
-            std::io::ErrorKind::NotFound if is_there => (
-                127,
-                "its #! line names no interpreter that exists, or ends in CRLF".to_owned(),
-            ),
-            std::io::ErrorKind::NotFound => (127, "command not found".to_owned()),
-            _ => (126, error.to_string()),
+        let is_missing = error.kind() == io::ErrorKind::NotFound;
+        let cause = if !is_missing {
+            error.to_string()
+        } else if program.contains('/') && Path::new(&command.directory).join(program).is_file() {
+            "its #! line names no interpreter that exists, or ends in CRLF".to_owned()
+        } else {
+            "command not found".to_owned()
         };
-        (
-            Self {
-                code: Some(code),
-                ..Self::default()
+        Self {
+            exit: Exit {
+                code: Some(if is_missing { 127 } else { 126 }),
+                ..Exit::default()
             },
-            format!("terminald: {program:.1024}: {cause}\n"),
-        )
+            message: format!("terminald: {program:.1024}: {cause}\n"),
+        }
     }
 }
 
 /// Why nothing ran.
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum StartError {
+    /// The machine is short of something, which may pass.
     #[error("The command could not be started: {0}. Try again shortly.")]
     Resources(String),
+    /// A step failed for a reason that waiting will not change.
+    #[error("The command could not be started: {0}. The server's operator has to fix this.")]
+    Setup(String),
     #[error("{0}")]
     Invalid(String),
+    #[error(
+        "Working directory '{0}' now leads through a link, so it is not the one that was checked."
+    )]
+    DirectoryReplaced(String),
     #[error("{0} needs a Linux server.")]
     Unsupported(String),
 }
 
-impl From<std::io::Error> for StartError {
-    fn from(error: std::io::Error) -> Self {
-        Self::Resources(error.to_string())
+impl StartError {
+    /// `step` follows the word "cannot".
+    pub fn cannot(step: impl Display, error: impl Into<io::Error>) -> Self {
+        let error = error.into();
+        Self::classify(&error, format!("cannot {step}: {error}"))
+    }
+
+    /// Tells a shortage from a lasting fault by `error`, and says `cause` either way.
+    pub fn classify(error: &io::Error, cause: String) -> Self {
+        if is_shortage(error) {
+            Self::Resources(cause)
+        } else {
+            Self::Setup(cause)
+        }
+    }
+}
+
+impl From<io::Error> for StartError {
+    fn from(error: io::Error) -> Self {
+        Self::classify(&error, error.to_string())
+    }
+}
+
+/// Whether the machine has run out of memory, processes, descriptors or space.
+pub fn is_shortage(error: &io::Error) -> bool {
+    use io::ErrorKind::{OutOfMemory, QuotaExceeded, StorageFull, WouldBlock};
+    let has_such_kind = matches!(
+        error.kind(),
+        OutOfMemory | WouldBlock | StorageFull | QuotaExceeded
+    );
+    let code = error.raw_os_error();
+    has_such_kind || code.is_some_and(|code| SHORTAGES_WITHOUT_A_KIND.contains(&code))
+}
+
+#[cfg(unix)]
+const SHORTAGES_WITHOUT_A_KIND: [i32; 3] = {
+    use rustix::io::Errno;
+    [
+        Errno::MFILE.raw_os_error(),
+        Errno::NFILE.raw_os_error(),
+        Errno::NOBUFS.raw_os_error(),
+    ]
+};
+
+/// `ERROR_TOO_MANY_OPEN_FILES`, `ERROR_NO_SYSTEM_RESOURCES` and `ERROR_COMMITMENT_LIMIT`.
+#[cfg(windows)]
+const SHORTAGES_WITHOUT_A_KIND: [i32; 3] = [4, 1450, 1455];
+
+#[cfg(all(test, unix))]
+mod tests {
+    use rustix::io::Errno;
+
+    use super::*;
+
+    #[test]
+    fn only_a_shortage_is_worth_trying_again() {
+        let says_try_again = |errno| {
+            let message = StartError::cannot("fork", errno).to_string();
+            assert!(message.contains(&format!("cannot fork: {errno}")));
+            message.contains("Try again")
+        };
+        for errno in [Errno::NOMEM, Errno::AGAIN, Errno::MFILE, Errno::NOSPC] {
+            assert!(says_try_again(errno), "{errno}");
+        }
+        for errno in [Errno::PERM, Errno::TOOBIG, Errno::NOSYS, Errno::INVAL] {
+            assert!(!says_try_again(errno), "{errno}");
+        }
     }
 }

@@ -253,7 +253,7 @@ fn timeouts(settings: &Settings) -> Result<(Duration, Duration), ConfigError> {
 
 fn limits(settings: &LimitSettings, network: bool) -> Limits {
     static HALF_OF_MEMORY: LazyLock<u64> = LazyLock::new(|| {
-        crate::memory::total().map_or(u64::from(u32::MAX) * MIB, |total| total / 2 / MIB * MIB)
+        crate::memory::total().map_or(Limits::UNLIMITED_MEMORY, |total| total / 2 / MIB * MIB)
     });
     Limits {
         memory_bytes: settings

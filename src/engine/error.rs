@@ -116,7 +116,8 @@ impl From<StartError> for Error {
         match error {
             StartError::Resources(_) => Reason::HostExhausted,
             StartError::Invalid(_) => Reason::InvalidArgument,
-            StartError::Unsupported(_) => Reason::Unsupported,
+            StartError::DirectoryReplaced(_) => Reason::DirectoryOutsideRoots,
+            StartError::Setup(_) | StartError::Unsupported(_) => Reason::Unsupported,
         }
         .because(error)
     }

@@ -109,6 +109,11 @@ impl Completed {
             Outcome::TimedOut => {
                 format!("Command timed out after {} seconds.", seconds(self.timeout))
             }
+            Outcome::MemoryLimit if self.exit.machine_short_of_memory => format!(
+                "Command was stopped because the machine was short of memory, and it was the \
+                 largest command, with up to {} MiB. It had not passed its own limit.",
+                self.exit.peak_memory / MIB
+            ),
             Outcome::MemoryLimit => passed(format!("{} MiB of memory", memory_bytes / MIB)),
             Outcome::CpuLimit => passed(format!(
                 "{} seconds of CPU time",

@@ -93,8 +93,7 @@ async fn spawner(
         crate::spawn::Workers::start(store.config().sandbox.clone(), landlock, open_files).await;
     let workers =
         workers.map_err(|error| io::Error::other(format!("cannot start a worker: {error}")))?;
-    let support = workers.support();
-    Ok((workers, support))
+    Ok((workers.spawner(), workers.support()))
 }
 
 #[cfg(not(target_os = "linux"))]

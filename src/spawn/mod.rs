@@ -66,7 +66,8 @@ pub trait Observer: Send {
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<()>;
     /// Takes or clears the bytes. The last ones arrive whether or not the observer is ready.
     fn output(&mut self, stream: Stream, bytes: &mut BytesMut);
-    /// The first process has exited, all that it wrote has been delivered, and the rest go on in the background.
+    /// The first process has exited, all that it wrote has been delivered, and the rest go on in
+    /// the background.
     #[cfg_attr(
         not(target_os = "linux"),
         expect(dead_code, reason = "only workers need it")

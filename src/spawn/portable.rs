@@ -1,24 +1,28 @@
 //! The spawner for systems without workers: a process group on Unix, a job object on Windows.
 //!
-//! It has no sandbox and no limits. On Unix a process that leaves its group escapes it, and nothing cleans up after a
-//! server that was killed.
+//! It has no sandbox and no limits. On Unix a process that leaves its group escapes it, and nothing
+//! cleans up after a server that was killed.
 
 use std::{
     future::poll_fn,
-    io::{self, PipeReader, Read},
+    io::{self, PipeReader, PipeWriter, Read},
     pin::pin,
     process::{ExitStatus, Stdio},
     time::{Duration, Instant},
 };
 
 use bytes::BytesMut;
-use futures_util::future::{BoxFuture, FutureExt, OptionFuture};
+use futures_util::future::{BoxFuture, Fuse, FutureExt};
 use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
-use tokio::{process::Command, sync::mpsc, time::sleep};
+use tokio::{
+    process::Command,
+    sync::mpsc,
+    time::{sleep, timeout},
+};
 
 use super::{Launch, Observer, Routing, Spawner};
 use crate::{
-    command::{Control, Exit, Outcome, Signal, StartError},
+    command::{Control, Exit, NotExecuted, Outcome, Signal, StartError, is_shortage},
     output::Stream,
 };
 
@@ -28,7 +32,10 @@ const ESCAPEE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Portable;
 
-type Chunks = mpsc::Sender<(Stream, BytesMut)>;
+struct Chunk {
+    stream: Stream,
+    bytes: BytesMut,
+}
 
 impl Spawner for Portable {
     fn run<'a>(
@@ -41,169 +48,177 @@ impl Spawner for Portable {
 }
 
 async fn run(mut launch: Launch, observer: &mut dyn Observer) -> Result<Exit, StartError> {
-    let command = &launch.command;
-    let wanted = [
-        (command.terminal.is_some(), "tty"),
-        (command.keep_background.is_some(), "keep_background"),
-        (!command.limits.network, "Turning the network off"),
-    ];
-    if let Some((_, feature)) = wanted.into_iter().find(|(is_wanted, _)| *is_wanted) {
+    if let Some(feature) = unsupported_feature(&launch) {
         return Err(StartError::Unsupported(feature.to_owned()));
     }
-
     let started = Instant::now();
     let (chunks, mut output) = mpsc::channel(2);
     let spawned = prepare(&launch, chunks)?.spawn();
     let mut child = match spawned {
         Ok(child) => child,
-        Err(error)
-            if matches!(
-                error.kind(),
-                io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory
-            ) =>
-        {
-            return Err(error.into());
-        }
-        Err(error) => {
-            let (exit, message) = Exit::not_executed(command, &error);
-            let stream = if launch.routing == Routing::Merged {
-                Stream::Stdout
-            } else {
-                Stream::Stderr
-            };
-            observer.started();
-            observer.output(stream, &mut message.as_str().into());
-            return Ok(exit);
-        }
+        Err(error) if is_shortage(&error) => return Err(error.into()),
+        Err(error) => return Ok(report_not_executed(&launch, &error, observer)),
     };
     observer.started();
 
-    let feeding = launch
-        .input
-        .take()
-        .zip(child.stdin().take())
-        .map(|(input, pipe)| input.feed(pipe, false));
-    let mut feeding = pin!(OptionFuture::from(feeding).fuse());
-    let mut alarm = pin!(sleep(command.timeout));
-    let mut cause = None;
-    let status = loop {
+    let mut exit = supervise(child.as_mut(), &mut launch, &mut output, observer).await;
+    exit.duration = started.elapsed();
+    _ = child.start_kill();
+    let forward_the_rest = async {
+        while let Some(mut chunk) = output.recv().await {
+            observer.output(chunk.stream, &mut chunk.bytes);
+        }
+    };
+    _ = timeout(ESCAPEE_PATIENCE, forward_the_rest).await;
+    Ok(exit)
+}
+
+fn unsupported_feature(launch: &Launch) -> Option<&'static str> {
+    let command = &launch.command;
+    if command.terminal.is_some() {
+        Some("tty")
+    } else if command.keep_background.is_some() {
+        Some("keep_background")
+    } else if !command.limits.network {
+        Some("Turning the network off")
+    } else {
+        None
+    }
+}
+
+fn report_not_executed(launch: &Launch, error: &io::Error, observer: &mut dyn Observer) -> Exit {
+    let NotExecuted { exit, message } = NotExecuted::new(&launch.command, error);
+    let stream = match launch.routing {
+        Routing::Merged => Stream::Stdout,
+        Routing::Separate | Routing::Discarded => Stream::Stderr,
+    };
+    observer.started();
+    observer.output(stream, &mut message.as_str().into());
+    exit
+}
+
+/// Moves input, output and signals until the first process has ended.
+async fn supervise(
+    child: &mut dyn ChildWrapper,
+    launch: &mut Launch,
+    output: &mut mpsc::Receiver<Chunk>,
+    observer: &mut dyn Observer,
+) -> Exit {
+    let mut feeding = pin!(Fuse::terminated());
+    if let Some(input) = launch.input.take()
+        && let Some(pipe) = child.stdin().take()
+    {
+        feeding.set(input.feed(pipe, false).fuse());
+    }
+    let mut alarm = pin!(sleep(launch.command.timeout));
+    let mut interruption = None;
+    loop {
         let next_chunk = async {
             poll_fn(|context| observer.poll_ready(context)).await;
             output.recv().await
         };
-        let stop = tokio::select! {
+        let cause = tokio::select! {
             // The wrapper's own wait would also wait for the leftovers.
-            status = child.inner_mut().wait() => break status.ok(),
-            Some((stream, mut bytes)) = next_chunk => {
-                observer.output(stream, &mut bytes);
+            status = child.inner_mut().wait() => return exit_of(status, interruption),
+            Some(mut chunk) = next_chunk => {
+                observer.output(chunk.stream, &mut chunk.bytes);
                 continue;
             }
-            _ = &mut feeding => continue,
+            () = &mut feeding => continue,
             Some(control) = launch.controls.recv() => match control {
-                Control::Stop if cause.is_none() => Outcome::Stopped,
+                Control::Stop if interruption.is_none() => Outcome::Stopped,
                 Control::Signal(signal) => {
-                    send(child.as_mut(), signal);
+                    send(child, signal);
                     continue;
                 }
                 Control::Stop | Control::Resize(_) => continue,
             },
             () = &mut alarm => Outcome::TimedOut,
         };
-        send(
-            child.as_mut(),
-            if cause.is_none() {
-                Signal::Term
-            } else {
-                Signal::Kill
-            },
-        );
-        cause.get_or_insert(stop);
-        alarm.set(sleep(command.grace));
-    };
-    let duration = started.elapsed();
-    _ = child.start_kill();
-    _ = tokio::time::timeout(ESCAPEE_PATIENCE, async {
-        while let Some((stream, mut bytes)) = output.recv().await {
-            observer.output(stream, &mut bytes);
+        if interruption.is_none() {
+            interruption = Some(cause);
+            send(child, Signal::Term);
+        } else {
+            send(child, Signal::Kill);
         }
-    })
-    .await;
-
-    let signal = status.and_then(killing_signal);
-    let natural = status.map_or(Outcome::Lost, |_| {
-        signal.map_or(Outcome::Exited, |_| Outcome::Signaled)
-    });
-    let code = status.and_then(|status| status.code());
-    Ok(Exit {
-        outcome: cause.unwrap_or(natural),
-        code,
-        signal,
-        duration,
-        ..Exit::default()
-    })
+        alarm.set(sleep(launch.command.grace));
+    }
 }
 
-fn prepare(launch: &Launch, chunks: Chunks) -> Result<CommandWrap, StartError> {
-    let mut command = Command::new(&launch.command.argv[0]);
-    command
-        .env_clear()
-        .envs(launch.command.variables())
-        .current_dir(&launch.command.directory);
-    command.stdin(if launch.input.is_some() {
-        Stdio::piped()
-    } else {
-        Stdio::null()
-    });
-    let pipe = |stream| {
-        let (reader, writer) = io::pipe()?;
-        let chunks = chunks.clone();
-        std::thread::Builder::new()
-            .spawn(move || read_to_end(reader, stream, &chunks))
-            .map(|_| writer)
-    };
-    match launch.routing {
-        Routing::Separate => command
-            .stdout(pipe(Stream::Stdout)?)
-            .stderr(pipe(Stream::Stderr)?),
-        Routing::Merged => {
-            let writer = pipe(Stream::Stdout)?;
-            command.stdout(writer.try_clone()?).stderr(writer)
+fn exit_of(status: io::Result<ExitStatus>, interruption: Option<Outcome>) -> Exit {
+    let mut exit = Exit::default();
+    match status {
+        Ok(status) => {
+            exit.code = status.code();
+            exit.signal = killing_signal(status);
+            if exit.signal.is_some() {
+                exit.outcome = Outcome::Signaled;
+            }
         }
-        Routing::Discarded => command.stdout(Stdio::null()).stderr(Stdio::null()),
-    };
+        Err(error) => {
+            tracing::warn!(%error, "cannot wait for a command");
+            exit.outcome = Outcome::Lost;
+        }
+    }
+    exit.outcome = interruption.unwrap_or(exit.outcome);
+    exit
+}
+
+fn prepare(launch: &Launch, chunks: mpsc::Sender<Chunk>) -> Result<CommandWrap, StartError> {
+    let mut command = Command::new(&launch.command.argv[0]);
+    command.env_clear().envs(launch.command.variables());
+    command.current_dir(&launch.command.directory);
+    command.stdin(match launch.input {
+        Some(_) => Stdio::piped(),
+        None => Stdio::null(),
+    });
+    match launch.routing {
+        Routing::Separate => {
+            command.stdout(output_pipe(Stream::Stdout, chunks.clone())?);
+            command.stderr(output_pipe(Stream::Stderr, chunks)?);
+        }
+        Routing::Merged => {
+            let writer = output_pipe(Stream::Stdout, chunks)?;
+            command.stdout(writer.try_clone()?).stderr(writer);
+        }
+        Routing::Discarded => {
+            command.stdout(Stdio::null()).stderr(Stdio::null());
+        }
+    }
     let mut wrapped = contain(command, launch)?;
     wrapped.wrap(KillOnDrop);
     Ok(wrapped)
 }
 
-/// On a thread, because Windows has no asynchronous anonymous pipes.
-fn read_to_end(mut pipe: PipeReader, stream: Stream, chunks: &Chunks) {
+/// A thread reads it, because Windows has no asynchronous anonymous pipes.
+fn output_pipe(stream: Stream, chunks: mpsc::Sender<Chunk>) -> io::Result<PipeWriter> {
+    let (reader, writer) = io::pipe()?;
+    std::thread::Builder::new().spawn(move || read_to_end(reader, stream, &chunks))?;
+    Ok(writer)
+}
+
+fn read_to_end(mut pipe: PipeReader, stream: Stream, chunks: &mpsc::Sender<Chunk>) {
     let mut buffer = vec![0; READ_SIZE];
-    while let Ok(count @ 1..) = pipe.read(&mut buffer)
-        && chunks
-            .blocking_send((stream, buffer[..count].into()))
-            .is_ok()
-    {}
+    while let Ok(count @ 1..) = pipe.read(&mut buffer) {
+        let bytes = buffer[..count].into();
+        if chunks.blocking_send(Chunk { stream, bytes }).is_err() {
+            return;
+        }
+    }
 }
 
 #[cfg(unix)]
 fn contain(mut command: Command, launch: &Launch) -> io::Result<CommandWrap> {
     use command_fds::{CommandFdExt, FdMapping};
-    let mapping = |(file, target): &(std::sync::Arc<std::fs::File>, i32)| {
-        file.try_clone().map(|copy| FdMapping {
-            parent_fd: copy.into(),
+    let mut mappings = Vec::new();
+    for (file, target) in &launch.files {
+        mappings.push(FdMapping {
+            parent_fd: file.try_clone()?.into(),
             child_fd: *target,
-        })
-    };
-    let mappings = launch
-        .files
-        .iter()
-        .map(mapping)
-        .collect::<io::Result<_>>()?;
-    command
-        .args(&launch.command.argv[1..])
-        .fd_mappings(mappings)
-        .map_err(io::Error::other)?;
+        });
+    }
+    command.args(&launch.command.argv[1..]);
+    command.fd_mappings(mappings).map_err(io::Error::other)?;
     let mut wrapped = CommandWrap::from(command);
     // A new session is a new group that also has no controlling terminal.
     wrapped.wrap(process_wrap::tokio::ProcessSession);
@@ -220,7 +235,8 @@ fn contain(mut command: Command, launch: &Launch) -> Result<CommandWrap, StartEr
         ));
     }
     match &launch.command.argv[1..] {
-        // cmd.exe does not undo the usual quoting. With /s it drops the outer quotes and runs the rest as it stands.
+        // cmd.exe does not undo the usual quoting. With /s it drops the outer quotes and runs the
+        // rest as it stands.
         [flags @ .., line] if flags == super::CMD_FLAGS => {
             command.args(flags).raw_arg(format!("\"{line}\""))
         }

@@ -1,4 +1,4 @@
-//! Reading, watching and closing file descriptors.
+//! Reading and watching file descriptors, and keeping them from children.
 
 use std::{
     fs, io,
@@ -17,22 +17,23 @@ pub fn watch_readable(descriptor: Arc<OwnedFd>) -> io::Result<AsyncFd<Arc<OwnedF
 
 /// Reads once into the spare capacity of `buffer`, without clearing it first.
 pub fn read_into(source: impl AsFd, buffer: &mut BytesMut) -> io::Result<usize> {
-    let count = rustix::io::read(source, buffer.spare_capacity_mut())?
-        .0
-        .len();
+    let (filled, _rest) = rustix::io::read(source, buffer.spare_capacity_mut())?;
+    let count = filled.len();
     // SAFETY: the read has initialised that many bytes after the old length.
     unsafe { buffer.set_len(buffer.len() + count) };
     Ok(count)
 }
 
-/// Closes every descriptor above standard error. Call first in a new process, before anything owns one.
-pub fn close_inherited_descriptors() -> io::Result<()> {
-    let open: Vec<RawFd> = fs::read_dir("/proc/self/fd")?
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-        .collect();
-    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
-        // SAFETY: nothing in this process owns it. The listing's own is closed already, which is harmless.
-        unsafe { libc::close(descriptor) };
+/// Marks every descriptor above standard error close-on-exec, as those that this process has
+/// inherited are not. It closes none, since something may own them.
+pub fn keep_descriptors_from_children() -> io::Result<()> {
+    for entry in fs::read_dir("/proc/self/fd")? {
+        let number = entry?.file_name().to_string_lossy().parse::<RawFd>();
+        if let Ok(descriptor @ 3..) = number {
+            // SAFETY: the call takes no pointer, and leaves the descriptor as usable as it was.
+            // It fails only for one that another thread has closed meanwhile.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
     }
     Ok(())
 }

@@ -9,12 +9,15 @@ mod signals;
 
 use std::io;
 
-pub use child::{Child, Exec, Step};
-pub use descriptors::{close_inherited_descriptors, read_into, watch_readable};
+pub use child::{Child, Exec, Failure, Step};
+pub use descriptors::{keep_descriptors_from_children, read_into, watch_readable};
 pub use isolation::{Namespaces, landlock_abi, make_all_mounts_read_only, unshare_mounts};
-pub use processes::{Children, hard_limit_on_locks, peek_child, processor_time, reap};
-pub use signals::{ignores_hangup, take_over_signals};
+pub use processes::{
+    Children, Reaped, hard_limit_on_locks, own_page_faults, peek_child, processor_time, reap,
+};
+pub use signals::{SoleThread, ignores_hangup};
 
+/// Turns the C convention of -1 and `errno` into a result.
 fn checked<T: Into<i64> + Copy>(result: T) -> io::Result<T> {
     if result.into() < 0 {
         Err(io::Error::last_os_error())

@@ -19,6 +19,15 @@ pub fn processor_time(pid: Pid) -> Option<Duration> {
     Some(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
+/// How often this process has touched a page that was not resident. It cannot grow otherwise.
+pub fn own_page_faults() -> u64 {
+    // SAFETY: all zeroes is a valid `rusage`.
+    let mut usage: libc::rusage = unsafe { mem::zeroed() };
+    // SAFETY: `usage` is valid for writing. With these arguments the call cannot fail.
+    unsafe { libc::getrusage(libc::RUSAGE_SELF, &raw mut usage) };
+    usage.ru_minflt as u64 + usage.ru_majflt as u64
+}
+
 /// A process's hard limit on file locks. `None` if it is gone or another user's.
 pub fn hard_limit_on_locks(pid: Pid) -> Option<u64> {
     let mut limit = libc::rlimit64 {
@@ -71,6 +80,7 @@ pub fn peek_child() -> Children {
 pub struct Reaped {
     pub status: ExitStatus,
     pub processor_time: Duration,
+    /// Of the largest of them, in bytes.
     pub peak_memory: u64,
     /// To files on disk.
     pub written_bytes: u64,
@@ -90,12 +100,14 @@ pub fn reap(pid: Pid) -> io::Result<Reaped> {
             &raw mut usage,
         )
     })?;
-    let duration =
-        |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
     Ok(Reaped {
         status: ExitStatus::from_raw(status),
         processor_time: duration(usage.ru_utime) + duration(usage.ru_stime),
         peak_memory: usage.ru_maxrss as u64 * 1024,
         written_bytes: usage.ru_oublock as u64 * 512,
     })
+}
+
+fn duration(time: libc::timeval) -> Duration {
+    Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000)
 }

@@ -1,8 +1,8 @@
-//! Recognises the file size limit in a program that ignores SIGXFSZ, as Python and Node do. All that it leaves to see
-//! is a failure, and a file that stops exactly at the limit.
+//! Recognises the file size limit in a program that ignores SIGXFSZ, as Python and Node do. All
+//! that it leaves to see is a failure, and a file that stops exactly at the limit.
 
 use std::{
-    fs,
+    fs::{self, Metadata},
     path::PathBuf,
     time::{Duration, SystemTime},
 };
@@ -15,30 +15,23 @@ const CLOCK_LAG: Duration = Duration::from_millis(10);
 
 /// Looks in the command's directory and its `TMPDIR`, and follows no link.
 pub fn was_reached(command: &Command, since: SystemTime) -> bool {
-    let temporary = command
-        .variables()
-        .filter(|(name, _)| *name == "TMPDIR")
-        .map(|(_, folder)| folder);
-    let mut folders: Vec<PathBuf> = temporary
-        .chain([command.directory.as_str()])
-        .map(PathBuf::from)
-        .collect();
+    let stopped_at_limit = |file: &Metadata| {
+        file.len() == command.limits.file_size_bytes
+            && file.modified().is_ok_and(|time| time + CLOCK_LAG >= since)
+    };
+    let mut folders = Vec::from_iter(command.variable("TMPDIR").map(PathBuf::from));
+    folders.push(PathBuf::from(&command.directory));
     let mut budget = MAX_ENTRIES;
     while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .take(budget)
-        {
+        let Ok(entries) = fs::read_dir(folder) else {
+            continue;
+        };
+        for entry in entries.flatten().take(budget) {
             budget -= 1;
-            let Ok(file) = entry.metadata() else { continue };
-            if file.is_dir() {
-                folders.push(entry.path());
-            } else if file.len() == command.limits.file_size_bytes
-                && file.modified().is_ok_and(|time| time + CLOCK_LAG >= since)
-            {
-                return true;
+            match entry.metadata() {
+                Ok(found) if found.is_dir() => folders.push(entry.path()),
+                Ok(found) if stopped_at_limit(&found) => return true,
+                _ => {}
             }
         }
     }

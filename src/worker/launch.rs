@@ -1,284 +1,297 @@
-//! Starts a command's first process: finds its program, and gives it its descriptors, limits and sandbox.
+//! Starts a command's first process, with its descriptors, limits and sandbox.
 
 use std::{
-    ffi::{CStr, CString},
     fs::File,
     io,
-    os::{
-        fd::{AsFd, BorrowedFd, OwnedFd, RawFd},
-        unix::ffi::OsStringExt,
-    },
-    path::{Path, PathBuf},
+    os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd},
 };
 
-use rustix::{
-    fs::Access,
-    process::{Pid, Resource, Rlimit},
-    pty::{self, OpenptFlags},
-    termios::{self, Winsize},
-};
+use libc::{STDERR_FILENO, STDIN_FILENO, STDOUT_FILENO};
+use rustix::process::{Pid, Resource, Rlimit};
 use seccompiler::BpfProgram;
 
+use super::{directory, program::Program, protocol::Run, terminal::Terminal};
 use crate::{
-    command::{Command, Exit, Limits, StartError, TerminalSize},
+    command::{Command, Exit, Limits, NotExecuted, StartError, is_shortage},
     sandbox::{self, Confinement},
-    sys::{Child, Exec, Step},
+    sys::{Child, Exec, Failure, SoleThread, Step},
 };
 
 /// Above every number that a command's descriptors get.
 const FIRST_FREE_DESCRIPTOR: RawFd = 10;
 
-type Spawned = Result<Pid, (Step, io::Error)>;
-
 pub struct Launcher {
-    confinement: Option<Confinement>,
-    /// Opened in the worker's own mounts, so that a command cannot change the device's mode through it.
+    forker: Forker,
+    /// Opened in the worker's own mounts, so that a command cannot change the device's mode
+    /// through it.
     null: File,
-    offline: Option<BpfProgram>,
-    /// Made while the worker was idle, in the present ruleset.
-    spare: Option<Child>,
+    /// Compiled for the first command that has no network.
+    offline_filter: Option<BpfProgram>,
 }
 
 pub struct Launched {
-    /// `Err` is a result too: the program could not be loaded.
-    pub process: Result<Pid, Exit>,
+    pub first: First,
     /// The master side, for the server.
     pub terminal: Option<OwnedFd>,
-    /// Our copies of its pipes or its terminal, kept until its end is reported. That spares the server a wake-up for
-    /// each pipe, and keeps a terminal readable while the command has it closed.
+    /// Our copies of its pipes or its terminal, kept until its end is reported. That spares the
+    /// server a wake-up for each pipe, and keeps a terminal readable while the command has it
+    /// closed.
     pub outputs: Vec<OwnedFd>,
 }
 
+/// What became of a command's first process.
+pub enum First {
+    Running(Pid),
+    /// The program could not be loaded, which is a result too.
+    NotExecuted(Exit),
+}
+
+/// A descriptor from the server, with the number that it has in the command.
+struct Given {
+    descriptor: OwnedFd,
+    target: RawFd,
+}
+
 impl Launcher {
-    pub fn new(confinement: Option<Confinement>) -> io::Result<Self> {
+    pub fn new(thread: SoleThread, confinement: Option<Confinement>) -> Result<Self, StartError> {
+        let null = File::options().read(true).write(true).open("/dev/null");
         Ok(Self {
-            confinement,
-            null: File::options().read(true).write(true).open("/dev/null")?,
-            offline: None,
-            spare: None,
+            forker: Forker {
+                thread,
+                confinement,
+                spare: None,
+            },
+            null: null.map_err(|error| StartError::cannot("open /dev/null", error))?,
+            offline_filter: None,
         })
     }
 
-    /// Takes the fork and the entry into the sandbox off the next command's time. Call only when no command runs.
+    /// Takes the fork and the entry into the sandbox off the next command's time. Call only when no
+    /// command runs.
     pub fn prepare(&mut self) {
-        if self.spare.is_none() {
-            self.spare = Child::new(self.confinement.as_ref().map(Confinement::ruleset)).ok();
+        if self.forker.spare.is_none() {
+            self.forker.spare = self.forker.fork().ok();
+        }
+    }
+
+    /// Takes a process through the steps that every command needs, up to loading a program.
+    pub fn rehearse(&mut self) -> Result<(), StartError> {
+        let root = directory::open("/")?;
+        let limits = Limits {
+            file_size_bytes: u64::MAX,
+            ..Limits::default()
+        };
+        let no_program = Exec {
+            program: c"",
+            arguments: &[c""],
+            environment: &[],
+            directory: root.as_fd(),
+            descriptors: &descriptor_table(self.null.as_fd(), &[]),
+            take_terminal: false,
+            limits: &kernel_limits(&limits),
+            seccomp: None,
+        };
+        match self.forker.exec(&no_program) {
+            Ok(_) | Err(Failure::At(Step::Exec, _)) => Ok(()),
+            Err(failure) => Err(failure.into()),
         }
     }
 
     pub fn launch(
         &mut self,
-        command: &Command,
-        mut given: Vec<(OwnedFd, RawFd)>,
+        run: &Run<'_>,
+        descriptors: Vec<OwnedFd>,
     ) -> Result<Launched, StartError> {
-        let mut spare = self.spare.take().filter(Child::is_alive);
-        let (master, held_slave) = command.terminal.map(open_terminal).transpose()?.unzip();
-        let slave = held_slave.as_ref().map(AsFd::as_fd);
-        for (descriptor, _) in given.iter_mut().filter(|(_, target)| *target > 2) {
-            *descriptor = rustix::io::fcntl_dupfd_cloexec(&descriptor, FIRST_FREE_DESCRIPTOR)
-                .map_err(io::Error::from)?;
-        }
-        let mut descriptors: Vec<_> = (0..3)
-            .map(|target| (slave.unwrap_or(self.null.as_fd()), target))
-            .collect();
-        for (descriptor, target) in &given {
-            match descriptors.iter_mut().find(|(_, known)| known == target) {
-                Some((source, _)) => *source = descriptor.as_fd(),
-                None => descriptors.push((descriptor.as_fd(), *target)),
+        let command = &*run.command;
+        let given = pair_up(descriptors, &run.targets)?;
+        let directory = directory::open(&command.directory)?;
+        let terminal = command.terminal.map(Terminal::open).transpose();
+        let terminal = terminal.map_err(|error| StartError::cannot("open a terminal", error))?;
+        let slave = terminal.as_ref().map(|terminal| terminal.slave.as_fd());
+        self.forker.refresh(slave)?;
+
+        let mut seccomp = None;
+        if !command.limits.network {
+            if self.offline_filter.is_none() {
+                self.offline_filter = Some(sandbox::offline_filter()?);
             }
+            seccomp = self.offline_filter.as_deref();
         }
-        if !command.limits.network && self.offline.is_none() {
-            rustix::thread::set_no_new_privs(true).map_err(io::Error::from)?;
-            self.offline = Some(sandbox::offline_filter()?);
-        }
-        if self
-            .confinement
-            .as_mut()
-            .map(|it| it.refresh(slave).map_err(io::Error::from))
-            .transpose()?
-            == Some(true)
-        {
-            spare = None;
-        }
-        let ruleset = self.confinement.as_ref().map(Confinement::ruleset);
-        let mut spawn = |exec: &Exec<'_>| {
-            spare
-                .take()
-                .map_or_else(|| Child::new(ruleset), Ok)
-                .map_err(|error| (Step::Fork, error))?
-                .exec(exec)
-        };
-        let exec = Exec {
+        let descriptors = descriptor_table(slave.unwrap_or(self.null.as_fd()), &given);
+        let surroundings = Exec {
             program: c"",
             arguments: &[],
             environment: &[],
-            directory: &c_string(command.directory.as_str())?,
+            directory: directory.as_fd(),
             descriptors: &descriptors,
             take_terminal: slave.is_some(),
-            limits: &backstops(&command.limits),
-            seccomp: self.offline.as_deref().filter(|_| !command.limits.network),
+            limits: &kernel_limits(&command.limits),
+            seccomp,
+        };
+        let first = match self.forker.start(command, &surroundings) {
+            Ok(pid) => First::Running(pid),
+            Err(failure) => {
+                let NotExecuted { exit, message } = explain(command, failure)?;
+                let (stderr, _) = descriptors[STDERR_FILENO as usize];
+                _ = rustix::io::write(stderr, message.as_bytes());
+                First::NotExecuted(exit)
+            }
         };
 
-        // Whatever keeps the shortcut from starting, the shell knows the right message or remedy.
-        let shortcut = command
-            .shortcut
-            .as_ref()
-            .and_then(|it| start(command, it, true, &exec, &mut spawn).ok());
-        let process = match shortcut.map_or_else(
-            || start(command, &command.argv, false, &exec, &mut spawn),
-            Ok,
-        ) {
-            Ok(pid) => Ok(pid),
-            Err(failure) => Err(explain(command, failure, descriptors[2].0)?),
+        let mut launched = Launched {
+            first,
+            terminal: None,
+            outputs: Vec::new(),
         };
-        let outputs = given
-            .into_iter()
-            .filter(|(_, target)| matches!(target, 1 | 2))
-            .map(|(pipe, _)| pipe);
-        Ok(Launched {
-            process,
-            terminal: master,
-            outputs: outputs.chain(held_slave).collect(),
+        for Given { descriptor, target } in given {
+            if matches!(target, STDOUT_FILENO | STDERR_FILENO) {
+                launched.outputs.push(descriptor);
+            }
+        }
+        if let Some(Terminal { master, slave }) = terminal {
+            launched.terminal = Some(master);
+            launched.outputs.push(slave);
+        }
+        Ok(launched)
+    }
+}
+
+/// Makes processes in the worker's present ruleset.
+struct Forker {
+    thread: SoleThread,
+    confinement: Option<Confinement>,
+    /// Made while the worker was idle.
+    spare: Option<Child>,
+}
+
+impl Forker {
+    fn fork(&self) -> io::Result<Child> {
+        let ruleset = self.confinement.as_ref().map(Confinement::ruleset);
+        Child::new(&self.thread, ruleset)
+    }
+
+    /// Readies the ruleset for the next command, given its terminal if it has one.
+    fn refresh(&mut self, terminal: Option<BorrowedFd<'_>>) -> Result<(), StartError> {
+        if let Some(confinement) = &mut self.confinement {
+            let was_replaced = confinement.refresh(terminal)?;
+            if was_replaced {
+                self.spare = None;
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, command: &Command, surroundings: &Exec<'_>) -> Result<Pid, Failure> {
+        let directory = surroundings.directory;
+        // Whatever keeps the shortcut from starting, the shell knows the right message or remedy.
+        if let Some(shortcut) = &command.shortcut
+            && let Ok(program) = Program::find(shortcut, command, directory)
+            && let Ok(program) = program.as_if_run_by_bash()
+            && let Ok(pid) = self.load(&program, surroundings)
+        {
+            return Ok(pid);
+        }
+        let program =
+            Program::find(&command.argv, command, directory).map_err(Step::Exec.failed())?;
+        self.load(&program, surroundings)
+    }
+
+    fn load(&mut self, program: &Program<'_>, surroundings: &Exec<'_>) -> Result<Pid, Failure> {
+        self.exec(&Exec {
+            program: &program.path,
+            arguments: &program.arguments(),
+            environment: &program.environment(),
+            ..*surroundings
         })
     }
+
+    fn exec(&mut self, exec: &Exec<'_>) -> Result<Pid, Failure> {
+        let child = match self.spare.take() {
+            Some(spare) if spare.is_alive() => spare,
+            _ => self.fork().map_err(Step::Fork.failed())?,
+        };
+        child.exec(exec)
+    }
 }
 
-/// `like_bash` adds the two variables that bash exports to a program.
-fn start(
-    command: &Command,
-    argv: &[String],
-    like_bash: bool,
-    exec: &Exec<'_>,
-    spawn: impl FnOnce(&Exec<'_>) -> Spawned,
-) -> Spawned {
-    let failed = |error| (Step::Exec, error);
-    let name = argv.first().map_or("", String::as_str);
-    let program = c_string(
-        find_program(name, command)
-            .map_err(failed)?
-            .into_os_string()
-            .into_vec(),
-    )
-    .map_err(failed)?;
-    let arguments = argv
-        .iter()
-        .map(|it| c_string(it.as_str()))
-        .collect::<io::Result<Vec<_>>>()
-        .map_err(failed)?;
-    let arguments: Vec<_> = arguments.iter().map(CString::as_c_str).collect();
-
-    let variables = command
-        .environment
-        .as_bytes()
-        .split_inclusive(|&byte| byte == 0);
-    let mut environment: Vec<_> = variables
-        .filter_map(|it| CStr::from_bytes_with_nul(it).ok())
-        .collect();
-    let underscore = c_string([b"_=", program.as_bytes()].concat()).map_err(failed)?;
-    if like_bash {
-        environment.extend([c"SHLVL=0", &underscore]);
+fn pair_up(descriptors: Vec<OwnedFd>, targets: &[RawFd]) -> Result<Vec<Given>, StartError> {
+    // The kernel drops those for which there is no room.
+    if descriptors.len() != targets.len() {
+        let cause = "the worker is out of file descriptors";
+        return Err(StartError::Resources(cause.to_owned()));
     }
-    spawn(&Exec {
-        program: &program,
-        arguments: &arguments,
-        environment: &environment,
-        ..*exec
-    })
+    let mut given = Vec::with_capacity(targets.len());
+    for (mut descriptor, &target) in descriptors.into_iter().zip(targets) {
+        // Copying one such descriptor to its number must not overwrite another.
+        if target > STDERR_FILENO {
+            descriptor = rustix::io::fcntl_dupfd_cloexec(&descriptor, FIRST_FREE_DESCRIPTOR)
+                .map_err(|errno| StartError::cannot(Step::PassDescriptors, errno))?;
+        }
+        given.push(Given { descriptor, target });
+    }
+    Ok(given)
 }
 
-/// Searches `PATH` as a shell does: the first executable file, else the first file, so that the error says why.
-fn find_program(name: &str, command: &Command) -> io::Result<PathBuf> {
-    if name.contains('/') {
-        return Ok(name.into());
-    }
-    let search = command
-        .variables()
-        .find_map(|(name, value)| (name == "PATH").then_some(value));
-    let mut unusable = None;
-    for folder in search.into_iter().flat_map(|it| it.split(':')) {
-        let candidate = Path::new(if folder.is_empty() { "." } else { folder }).join(name);
-        let absolute = Path::new(&command.directory).join(&candidate);
-        if absolute.is_file() {
-            if rustix::fs::access(&absolute, Access::EXEC_OK).is_ok() {
-                return Ok(candidate);
-            }
-            unusable.get_or_insert(candidate);
+/// The three standard streams come first, and are `otherwise` unless they were given.
+fn descriptor_table<'a>(
+    otherwise: BorrowedFd<'a>,
+    given: &'a [Given],
+) -> Vec<(BorrowedFd<'a>, RawFd)> {
+    let standard = STDIN_FILENO..=STDERR_FILENO;
+    let mut table: Vec<_> = standard.map(|target| (otherwise, target)).collect();
+    for Given { descriptor, target } in given {
+        let entry = (descriptor.as_fd(), *target);
+        if *target <= STDERR_FILENO {
+            table[*target as usize] = entry;
+        } else {
+            table.push(entry);
         }
     }
-    unusable.ok_or_else(|| io::ErrorKind::NotFound.into())
+    table
 }
 
-fn explain(
-    command: &Command,
-    (step, error): (Step, io::Error),
-    stderr: BorrowedFd<'_>,
-) -> Result<Exit, StartError> {
-    match (step, error.raw_os_error()) {
-        (Step::EnterDirectory, _) => Err(StartError::Invalid(format!(
-            "Working directory '{}' cannot be entered: {error}.",
-            command.directory
-        ))),
-        (Step::Exec, Some(libc::E2BIG)) => Err(StartError::Invalid(
-            "The arguments and variables together pass the system's limit.".to_owned(),
-        )),
-        (Step::Fork | Step::Prepare, _)
-        | (_, Some(libc::ENOMEM | libc::EAGAIN | libc::EMFILE | libc::ENFILE)) => Err(error.into()),
-        (Step::Exec, _) => {
-            let (exit, message) = Exit::not_executed(command, &error);
-            _ = rustix::io::write(stderr, message.as_bytes());
-            Ok(exit)
+/// A program that cannot be loaded has a result, as in a shell. Any other failure is a refusal.
+fn explain(command: &Command, failure: Failure) -> Result<NotExecuted, StartError> {
+    match failure {
+        Failure::At(Step::EnterDirectory, error) => {
+            Err(directory::cannot_enter(&command.directory, error))
+        }
+        Failure::At(Step::Exec, error) if error.raw_os_error() == Some(libc::E2BIG) => {
+            let message = "The arguments and variables together pass the system's limit.";
+            Err(StartError::Invalid(message.to_owned()))
+        }
+        Failure::At(Step::Exec, error) if !is_shortage(&error) => {
+            Ok(NotExecuted::new(command, &error))
+        }
+        failure => Err(failure.into()),
+    }
+}
+
+impl From<Failure> for StartError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::At(step, error) => Self::cannot(step, error),
+            Failure::Killed => Self::Resources("its process was killed".to_owned()),
         }
     }
 }
 
 /// Per-process limits, which the kernel enforces between the meter's samples.
-fn backstops(limits: &Limits) -> Vec<(Resource, Rlimit)> {
-    // A second late, so that the meter is usually first and names the limit.
-    let seconds = limits
-        .processor_time
-        .map(|time| (Resource::Cpu, time.as_secs() + 2));
-    let within_ours = |(resource, wanted): (Resource, u64)| {
-        let value = Some(
-            rustix::process::getrlimit(resource)
-                .maximum
-                .map_or(wanted, |ours| ours.min(wanted)),
-        );
-        (
-            resource,
-            Rlimit {
-                current: value,
-                maximum: value,
-            },
-        )
+fn kernel_limits(limits: &Limits) -> Vec<(Resource, Rlimit)> {
+    let mut all = vec![within_ours(Resource::Fsize, limits.file_size_bytes)];
+    if let Some(time) = limits.processor_time {
+        // At least a second late, so that the meter is usually first and names the limit.
+        all.push(within_ours(Resource::Cpu, time.as_secs() + 2));
+    }
+    all
+}
+
+fn within_ours(resource: Resource, wanted: u64) -> (Resource, Rlimit) {
+    let ours = rustix::process::getrlimit(resource).maximum;
+    let value = wanted.min(ours.unwrap_or(u64::MAX));
+    let limit = Rlimit {
+        current: Some(value),
+        maximum: Some(value),
     };
-    seconds
-        .into_iter()
-        .chain([(Resource::Fsize, limits.file_size_bytes)])
-        .map(within_ours)
-        .collect()
-}
-
-fn open_terminal(size: TerminalSize) -> io::Result<(OwnedFd, OwnedFd)> {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let master = pty::openpt(flags)?;
-    pty::unlockpt(&master)?;
-    resize_terminal(master.as_fd(), size)?;
-    let slave = pty::ioctl_tiocgptpeer(&master, flags)?;
-    Ok((master, slave))
-}
-
-pub fn resize_terminal(master: BorrowedFd<'_>, size: TerminalSize) -> io::Result<()> {
-    Ok(termios::tcsetwinsize(
-        master,
-        Winsize {
-            ws_row: size.rows,
-            ws_col: size.columns,
-            ws_xpixel: 0,
-            ws_ypixel: 0,
-        },
-    )?)
-}
-
-fn c_string(bytes: impl Into<Vec<u8>>) -> io::Result<CString> {
-    Ok(CString::new(bytes)?)
+    (resource, limit)
 }

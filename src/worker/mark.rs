@@ -1,7 +1,7 @@
 //! A number that all of a worker's descendants inherit, and that can be read with one call.
 //!
-//! It is the hard limit on file locks, which the kernel no longer enforces. A process can only lower it, and in the
-//! sandbox cannot change it at all.
+//! It is the hard limit on file locks, which the kernel no longer enforces. A process can only
+//! lower it, and in the sandbox cannot change it at all.
 
 use rustix::process::{self, Pid, Resource, Rlimit};
 
@@ -9,17 +9,17 @@ use crate::sys;
 
 const HIGHEST: u64 = 1 << 30;
 
-/// Marks this process. Returns the mark, which no other worker has unless the limit was low already.
+/// Marks this process. Returns the mark, which no other worker has unless the limit was low
+/// already.
 pub fn set() -> Option<u64> {
-    let own = HIGHEST - process::getpid().as_raw_pid() as u64;
-    _ = process::setrlimit(
-        Resource::Locks,
-        Rlimit {
-            current: Some(own),
-            maximum: Some(own),
-        },
-    );
-    of(process::getpid())
+    let this = process::getpid();
+    let mark = HIGHEST - this.as_raw_pid() as u64;
+    let limit = Rlimit {
+        current: Some(mark),
+        maximum: Some(mark),
+    };
+    _ = process::setrlimit(Resource::Locks, limit);
+    of(this)
 }
 
 /// `None` for a process that descends from no worker.

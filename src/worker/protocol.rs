@@ -1,5 +1,5 @@
-//! What the server and a worker say to each other: length-prefixed frames on a Unix socket, with descriptors attached.
-//! Both ends are the same binary, so there are no versions.
+//! What the server and a worker say to each other: length-prefixed frames on a Unix socket, with
+//! descriptors attached. Both ends are the same binary, so there are no versions.
 
 use std::{
     borrow::Cow,
@@ -14,9 +14,10 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use super::folders::Folder;
 use crate::{
     command::{Command, Control, Exit, StartError},
-    sandbox::{Plan, Support},
+    sandbox::{Plan, SetupError, Support},
 };
 
 /// Three standard streams, a script and a session's state.
@@ -25,13 +26,45 @@ const ANCILLARY_SPACE: usize = rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS));
 const HEADER: usize = size_of::<u32>();
 const SMALL_READ: usize = 8192;
 
-/// The first frame that a worker gets. It answers with a `Result<(), String>`.
+/// The first frame that a worker gets. It answers with an `Option<SetupFailure>`.
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
     pub plan: Option<Plan>,
+    /// The plan's writable folders.
+    pub folders: Vec<Folder>,
     pub support: Support,
     /// The soft limit on descriptors that the server had before it raised its own.
     pub open_files: Option<u64>,
+    /// Whether to find out at once if a command could be started.
+    pub rehearse: bool,
+}
+
+/// Why there is no worker.
+#[derive(Serialize, Deserialize)]
+pub enum SetupFailure {
+    Sandbox(SetupError),
+    Other(StartError),
+}
+
+impl From<SetupError> for SetupFailure {
+    fn from(error: SetupError) -> Self {
+        Self::Sandbox(error)
+    }
+}
+
+impl From<StartError> for SetupFailure {
+    fn from(error: StartError) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<SetupFailure> for StartError {
+    fn from(failure: SetupFailure) -> Self {
+        match failure {
+            SetupFailure::Sandbox(error) => error.into(),
+            SetupFailure::Other(error) => error,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,28 +73,51 @@ pub struct Setup {
     reason = "orders are never stored, and the large one is the usual one"
 )]
 pub enum Order<'a> {
-    /// `targets` gives the number that each attached descriptor has in the command. A standard stream with none is the
-    /// terminal, or else `/dev/null`.
-    Run {
-        command: Cow<'a, Command>,
-        targets: Vec<RawFd>,
-        announce: bool,
-    },
+    Run(Run<'a>),
     Control(Control),
+    /// Kill the command at once: the machine is short of memory, and it holds the most.
+    MemoryShortage {
+        held_bytes: u64,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Run<'a> {
+    pub command: Cow<'a, Command>,
+    /// The number that each attached descriptor has in the command. A standard stream with none is
+    /// the terminal, or else `/dev/null`.
+    pub targets: Vec<RawFd>,
+    /// Whether to send [`Report::Started`].
+    pub announce: bool,
+    /// False if the worker was started for this very command, so that no other could do better.
+    pub check_folders: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Report {
+    /// Nothing ran, because the sandbox's folders have changed. A new worker must take the order.
+    Stale,
     /// Sent only if asked for, since it costs a wake-up. A terminal's master side is attached.
     Started,
-    NotStarted(StartError),
+    /// A command on a terminal has had its time to show a prompt.
+    PromptTimeOver,
     /// The first process has exited and the rest go on.
     Detached(Exit),
-    /// No process of the command is left, unless the worker says that it cannot be used again.
-    Ended {
-        exit: Exit,
-        reusable: bool,
+    /// An error means that nothing ran.
+    Finished {
+        result: Result<Exit, StartError>,
+        condition: Condition,
     },
+}
+
+/// The state of a worker after a command.
+#[derive(Serialize, Deserialize)]
+pub enum Condition {
+    Reusable,
+    /// Its own memory has grown, which would be charged to later commands.
+    Grown,
+    /// A process of the command is left, which not even KILL ends.
+    Stuck,
 }
 
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
@@ -73,25 +129,43 @@ pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok(frame)
 }
 
-/// Sends as much of `frame` as the socket takes, and leaves in both slices what is still to send.
-pub fn send_part(
-    socket: BorrowedFd<'_>,
-    frame: &mut &[u8],
-    descriptors: &mut &[BorrowedFd<'_>],
-) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); ANCILLARY_SPACE];
-    let mut ancillary = SendAncillaryBuffer::new(&mut space);
-    if !descriptors.is_empty() && !ancillary.push(SendAncillaryMessage::ScmRights(descriptors)) {
-        return Err(io::Error::other("too many descriptors for one frame"));
+/// What is still to send of a frame.
+pub struct Outgoing<'a> {
+    bytes: &'a [u8],
+    descriptors: &'a [BorrowedFd<'a>],
+}
+
+impl<'a> Outgoing<'a> {
+    pub fn new(bytes: &'a [u8], descriptors: &'a [BorrowedFd<'a>]) -> Self {
+        Self { bytes, descriptors }
     }
-    let sent = rustix::net::sendmsg(
-        socket,
-        &[IoSlice::new(frame)],
-        &mut ancillary,
-        SendFlags::NOSIGNAL,
-    )?;
-    (*frame, *descriptors) = (&frame[sent..], &[]);
-    Ok(())
+
+    pub fn is_sent(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    /// Sends as much as the socket takes. The descriptors go with the first part.
+    pub fn send_part(&mut self, socket: BorrowedFd<'_>) -> io::Result<()> {
+        let mut space = [MaybeUninit::uninit(); ANCILLARY_SPACE];
+        let mut ancillary = SendAncillaryBuffer::new(&mut space);
+        if !self.descriptors.is_empty() {
+            let fits = ancillary.push(SendAncillaryMessage::ScmRights(self.descriptors));
+            if !fits {
+                return Err(io::Error::other("too many descriptors for one frame"));
+            }
+        }
+        let buffers = [IoSlice::new(self.bytes)];
+        let sent = rustix::net::sendmsg(socket, &buffers, &mut ancillary, SendFlags::NOSIGNAL)?;
+        self.bytes = &self.bytes[sent..];
+        self.descriptors = &[];
+        Ok(())
+    }
+}
+
+/// What a read left in the socket.
+pub enum Remainder {
+    Nothing,
+    Unknown,
 }
 
 /// Bytes and descriptors that have arrived and are not yet taken.
@@ -102,21 +176,19 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// Reads once. Returns whether the socket had less than was asked for, and so is empty now.
-    pub fn fill(&mut self, socket: BorrowedFd<'_>) -> io::Result<bool> {
+    /// Reads once.
+    pub fn fill(&mut self, socket: BorrowedFd<'_>) -> io::Result<Remainder> {
         let had = self.bytes.len();
-        let wanted = self
-            .frame_length()
-            .unwrap_or(0)
-            .saturating_sub(had)
-            .max(SMALL_READ);
+        let missing = self.frame_length().unwrap_or(0).saturating_sub(had);
+        let wanted = missing.max(SMALL_READ);
         self.bytes.resize(had + wanted, 0);
+
         let mut space = [MaybeUninit::uninit(); ANCILLARY_SPACE];
         let mut ancillary = RecvAncillaryBuffer::new(&mut space);
         let buffers = &mut [IoSliceMut::new(&mut self.bytes[had..])];
         let received =
             rustix::net::recvmsg(socket, buffers, &mut ancillary, RecvFlags::CMSG_CLOEXEC)
-                .map(|it| it.bytes);
+                .map(|message| message.bytes);
         self.bytes.truncate(had + received.unwrap_or(0));
         for message in ancillary.drain() {
             if let RecvAncillaryMessage::ScmRights(descriptors) = message {
@@ -126,17 +198,17 @@ impl Inbox {
         match received? {
             0 => Err(io::ErrorKind::UnexpectedEof.into()),
             // A read also stops short at attached descriptors.
-            count => Ok(count < wanted && self.descriptors.is_empty()),
+            count if count < wanted && self.descriptors.is_empty() => Ok(Remainder::Nothing),
+            _ => Ok(Remainder::Unknown),
         }
     }
 
     pub fn has_frame(&self) -> bool {
-        self.frame_length()
-            .is_some_and(|length| length <= self.bytes.len())
+        self.whole_frame_length().is_some()
     }
 
     pub fn take<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
-        let Some(length) = self.frame_length().filter(|_| self.has_frame()) else {
+        let Some(length) = self.whole_frame_length() else {
             return Ok(None);
         };
         let message =
@@ -151,8 +223,12 @@ impl Inbox {
     }
 
     fn frame_length(&self) -> Option<usize> {
-        self.bytes
-            .first_chunk()
-            .map(|header| HEADER + u32::from_ne_bytes(*header) as usize)
+        let header = self.bytes.first_chunk()?;
+        Some(HEADER + u32::from_ne_bytes(*header) as usize)
+    }
+
+    fn whole_frame_length(&self) -> Option<usize> {
+        self.frame_length()
+            .filter(|&length| length <= self.bytes.len())
     }
 }

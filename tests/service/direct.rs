@@ -9,10 +9,11 @@ use crate::harness::*;
 
 #[rustfmt::skip]
 const LINES: [&str; 24] = [
-    "env", "printenv _ PWD SHLVL", "/usr/bin/env", "echo -e a\\\\tb", "echo --version", "pwd", "true --help", "printf %q 'a b'",
-    "test -v HOME", "ls *.txt", "ls '*.txt'", "ls -d ~", "ls -d '~' {a,b}.txt", "basename \"a  b\"\\ c", "./no-shebang one",
-    "./shebang 'a b'", "./bad-interpreter", "./a.txt", "./folder", "no-such-program x", "./suicide", "cat /proc/self/cmdline",
-    "local-tool", "-dash",
+    "env", "printenv _ PWD SHLVL", "/usr/bin/env", "echo -e a\\\\tb", "echo --version", "pwd",
+    "true --help", "printf %q 'a b'", "test -v HOME", "ls *.txt", "ls '*.txt'", "ls -d ~",
+    "ls -d '~' {a,b}.txt", "basename \"a  b\"\\ c", "./no-shebang one", "./shebang 'a b'",
+    "./bad-interpreter", "./a.txt", "./folder", "no-such-program x", "./suicide",
+    "cat /proc/self/cmdline", "local-tool", "-dash",
 ];
 
 fn sorted(text: &str) -> Vec<&str> {
@@ -52,7 +53,7 @@ async fn both_paths_give_the_same_output_exit_and_environment() {
                 .current_dir(server.path("workspace"))
                 .env_clear();
             let real = real
-                .envs(environment.lines().filter_map(|it| it.split_once('=')))
+                .envs(environment.lines().filter_map(|pair| pair.split_once('=')))
                 .output()
                 .unwrap();
             let ours = server.run(line).await;

@@ -9,8 +9,13 @@ use crate::harness::*;
 
 /// Runs `start` on a thread whose children find that the kernel lacks one system call.
 pub fn without_system_call<T: Send>(call: i64, start: impl FnOnce() -> T + Send) -> T {
+    with_failing_call(call, libc::ENOSYS, start)
+}
+
+/// Runs `start` on a thread for whose children one system call fails with `errno`.
+pub fn with_failing_call<T: Send>(call: i64, errno: i32, start: impl FnOnce() -> T + Send) -> T {
     let (absent, architecture) = (
-        SeccompAction::Errno(libc::ENOSYS as u32),
+        SeccompAction::Errno(errno as u32),
         std::env::consts::ARCH.try_into().unwrap(),
     );
     let filter = SeccompFilter::new(

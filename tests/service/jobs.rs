@@ -244,12 +244,8 @@ async fn a_terminal_has_a_size_hides_a_password_and_takes_ctrl_c() {
         "10 33\r\n"
     );
     let prompt = "read -sp 'Password: ' word </dev/tty; echo ${#word}";
-    // Typing waits only so long for a prompt, and a busy machine can take longer.
     let typed = request!(prompt, tty: true, input: stdin("hunter\n"));
-    until("the password is hidden", async || {
-        agent.output(typed.clone()).await == "Password: 6\r\n"
-    })
-    .await;
+    assert_eq!(agent.output(typed).await, "Password: 6\r\n");
     let reopened = "exec </dev/null >/dev/null 2>&1; sleep 0.2; seq 30000 >/dev/tty";
     assert!(
         agent

@@ -6,8 +6,10 @@ use rustix::process::Signal;
 
 use crate::harness::*;
 
-/// An attempt to shed the worker's mark, a new session, a double fork, and a process that ignores TERM.
-const ESCAPEES: &str = "ulimit -x 9 2>/dev/null; setsid sleep 600 & (sleep 600 &); (trap '' TERM; touch ready; sleep 600) &";
+/// An attempt to shed the worker's mark, a new session, a double fork, and a process that ignores
+/// TERM.
+const ESCAPEES: &str = "ulimit -x 9 2>/dev/null; setsid sleep 600 & (sleep 600 &); \
+                        (trap '' TERM; touch ready; sleep 600) &";
 
 #[tokio::test]
 async fn a_time_out_sends_term_then_kills_every_descendant_and_keeps_the_output() {
@@ -45,37 +47,24 @@ async fn leftovers_are_stopped_and_counted() {
 #[tokio::test]
 async fn the_last_bytes_are_never_lost_under_load() {
     let server = serve();
-    let calls: Vec<_> = (0..100)
-        .map(|number| {
-            server
-                .agent()
-                .spawn(request!(format!("sleep 600 & seq {number} 30000")))
-        })
-        .collect();
-    for (number, call) in calls.into_iter().enumerate() {
-        assert!(
-            call.await.unwrap().unwrap().stdout
-                == (number..=30000)
-                    .map(|it| format!("{it}\n"))
-                    .collect::<String>()
-        );
+    let mut calls = Vec::new();
+    for first in 0..100 {
+        let line = format!("sleep 600 & seq {first} 30000");
+        calls.push(server.agent().spawn(request!(line)));
+    }
+    for (first, call) in calls.into_iter().enumerate() {
+        let expected: String = (first..=30000).map(|line| format!("{line}\n")).collect();
+        assert!(call.await.unwrap().unwrap().stdout == expected);
     }
 }
 
 #[tokio::test]
 async fn a_filter_that_is_still_flushing_gets_to_finish() {
     let server = serve();
-    // It has a fifth of a second, which a busy machine can miss now and then.
-    until("ten in a row pass", async || {
-        let mut whole = 0;
-        for _ in 0..10 {
-            whole += usize::from(
-                server.output("exec > >(tr a-z A-Z); echo through").await == "THROUGH\n",
-            );
-        }
-        whole == 10
-    })
-    .await;
+    for _ in 0..50 {
+        let output = server.output("exec > >(tr a-z A-Z); echo through").await;
+        assert_eq!(output, "THROUGH\n");
+    }
 }
 
 #[tokio::test]
@@ -127,11 +116,16 @@ async fn a_killed_server_leaves_nothing_and_the_next_one_clears_its_temporary_fo
                 .all(|&pid| status_field(pid, "VmRSS").is_none())
     })
     .await;
-    until("the folder is cleared", async || {
-        drop(server.setup.clone().start());
-        temporary.read_dir().unwrap().count() == 1
-    })
-    .await;
+    let folders = || temporary.read_dir().unwrap().count();
+    assert_eq!(folders(), 2);
+    let next = server
+        .setup
+        .clone()
+        .flags(&["--log-level", "debug"])
+        .start();
+    next.logs("looked for the temporary folders").await;
+    drop(next);
+    assert_eq!(folders(), 1);
 }
 
 #[tokio::test]
@@ -146,11 +140,11 @@ async fn a_dead_worker_yields_a_result_and_is_replaced_and_no_stranger_is_killed
         .start();
     let stranger: u32 = server.read("stranger").trim().parse().unwrap();
     let kill_workers = || {
-        server
-            .workers()
-            .into_iter()
-            .filter(|&pid| pid != stranger)
-            .for_each(|pid| signal(pid, Signal::KILL))
+        for worker in server.workers() {
+            if worker != stranger {
+                signal(worker, Signal::KILL);
+            }
+        }
     };
     let call = start_escapees(&server).await;
     kill_workers();
@@ -305,7 +299,8 @@ async fn a_hang_up_drains_the_server_except_under_nohup() {
 async fn the_temporary_folder_goes_with_the_server_whatever_its_modes() {
     let server = Setup::new().unprivileged().start();
     server.write("outside/kept", "");
-    let line = "cd $TMPDIR; mkdir -p a/b; touch a/b/c; ln -s $OLDPWD/../outside a; chmod 500 a/b; chmod 0 a; pwd";
+    let line = "cd $TMPDIR; mkdir -p a/b; touch a/b/c; ln -s $OLDPWD/../outside a; \
+                chmod 500 a/b; chmod 0 a; pwd";
     let (temporary, setup) = (server.output(line).await, server.setup.clone());
     drop(server);
     assert!(

@@ -43,7 +43,8 @@ async fn each_limit_ends_in_its_outcome_with_the_output_so_far() {
             (serve(), Some(by_request)),
             (serve_with(json!({"limits": limits})), None),
         ] {
-            let request = request!(format!("echo so far; {line}"), limits: limits, output_format: pb::OutputFormat::Report);
+            let line = format!("echo so far; {line}");
+            let request = request!(line, limits: limits, output_format: pb::OutputFormat::Report);
             let result = server.agent().run(request).await;
             assert_eq!(
                 (result.outcome(), result.success(), server.commands()),
@@ -59,7 +60,8 @@ async fn each_limit_ends_in_its_outcome_with_the_output_so_far() {
 #[tokio::test]
 async fn what_only_looks_like_too_much_is_left_alone() {
     let server = serve_with(json!({"limits": {"memoryMb": 400}}));
-    let forks = "x=$(head -c 30000000 /dev/zero | tr '\\0' x); for i in {1..20}; do (sleep 1; :) & done; wait";
+    let forks = "x=$(head -c 30000000 /dev/zero | tr '\\0' x); \
+                 for i in {1..20}; do (sleep 1; :) & done; wait";
     assert_eq!(server.run(forks).await.outcome(), Outcome::Exited);
     assert_eq!(server.run("exit 153").await.outcome(), Outcome::Exited);
     let tiny = pb::Limits {

@@ -202,7 +202,7 @@ pub fn verdict(judged: Result<Permit, Error>) -> Result<pb::CheckResponse, Error
 impl From<Limits> for pb::Limits {
     fn from(limits: Limits) -> Self {
         Self {
-            memory_mb: (limits.memory_bytes / MIB) as u32,
+            memory_mb: limits.memory_mib().unwrap_or(0),
             cpu_seconds: limits.processor_time.unwrap_or_default().as_secs_f64(),
             processes: limits.processes,
             file_size_mb: (limits.file_size_bytes / MIB) as u32,

@@ -1,4 +1,5 @@
-//! One worker process, as the server holds it. Dropping it closes the socket, at which the worker cleans up and exits.
+//! One worker process, as the server holds it. Dropping it closes the socket, at which the worker
+//! cleans up and exits.
 
 use std::{
     env, io,
@@ -13,14 +14,15 @@ use std::{
 
 use rustix::process::Pid;
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::{io::unix::AsyncFd, net::unix::pipe};
+use tokio::{io::unix::AsyncFd, net::unix::pipe, time::timeout};
 
 use super::reaper::Reaper;
 use crate::{
+    command::StartError,
     sys,
     worker::{
         self,
-        protocol::{self, Inbox, Setup},
+        protocol::{self, Inbox, Outgoing, Remainder, Setup, SetupFailure},
     },
 };
 
@@ -30,66 +32,76 @@ const START_PATIENCE: Duration = Duration::from_secs(30);
 const COVERAGE_VARIABLE: &str = "LLVM_PROFILE_FILE";
 
 pub struct Worker {
-    /// Registered only for reading: otherwise each frame that the worker takes would wake the server.
+    /// Registered only for reading: otherwise each frame that the worker takes would wake the
+    /// server.
     socket: AsyncFd<Arc<OwnedFd>>,
     inbox: Inbox,
     pid: Pid,
-    reaper: Arc<Reaper>,
 }
 
 impl Worker {
-    pub async fn start(reaper: &Arc<Reaper>, setup: &Setup) -> io::Result<Self> {
+    pub async fn start(reaper: &Reaper, setup: &Setup) -> Result<Self, SetupFailure> {
+        let spawned = Self::spawn(reaper).await;
+        let mut worker = spawned.map_err(|error| StartError::cannot("start a worker", error))?;
+        let cause = match timeout(START_PATIENCE, worker.set_up(setup)).await {
+            Ok(Ok(None)) => return Ok(worker),
+            Ok(Ok(Some(failure))) => return Err(failure),
+            // A worker says why it fails, unless it is killed or too starved to get that far.
+            Ok(Err(error)) => format!("its worker died while starting ({error})"),
+            Err(_elapsed) => "its worker took too long to start".to_owned(),
+        };
+        Err(StartError::Resources(cause).into())
+    }
+
+    async fn spawn(reaper: &Reaper) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let socket = sys::watch_readable(Arc::new(ours.into()))?;
         // This path still names our own code after the binary is replaced on disk.
         let mut command = Command::new("/proc/self/exe");
-        command
-            .arg0("terminald")
-            .arg(worker::ARGUMENT)
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null());
-        command
-            .env_clear()
-            .envs(env::var_os(COVERAGE_VARIABLE).map(|value| (COVERAGE_VARIABLE, value)));
-        let pid = reaper.spawn_worker(command)?;
-
-        let mut worker = Self {
+        command.arg0("terminald").arg(worker::ARGUMENT).env_clear();
+        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
+        if let Some(value) = env::var_os(COVERAGE_VARIABLE) {
+            command.env(COVERAGE_VARIABLE, value);
+        }
+        Ok(Self {
             socket,
             inbox: Inbox::default(),
-            pid,
-            reaper: reaper.clone(),
-        };
-        let greeting = tokio::time::timeout(START_PATIENCE, async {
-            worker.send(setup, &[]).await?;
-            worker
-                .receive::<Result<(), String>>()
-                .await?
-                .map_err(io::Error::other)
-        });
-        greeting.await??;
-        Ok(worker)
+            pid: reaper.spawn_worker(command).await?,
+        })
+    }
+
+    async fn set_up(&mut self, setup: &Setup) -> io::Result<Option<SetupFailure>> {
+        self.send(setup, &[]).await?;
+        self.receive().await
+    }
+
+    pub fn pid(&self) -> Pid {
+        self.pid
     }
 
     pub async fn send(
         &mut self,
         message: &impl Serialize,
-        mut descriptors: &[BorrowedFd<'_>],
+        descriptors: &[BorrowedFd<'_>],
     ) -> io::Result<()> {
         let frame = protocol::encode(message)?;
-        let mut rest = frame.as_slice();
-        while !rest.is_empty() {
-            match protocol::send_part(self.socket.as_fd(), &mut rest, &mut descriptors) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    let copy = pipe::Sender::from_owned_fd_unchecked(
-                        self.socket.as_fd().try_clone_to_owned()?,
-                    )?;
-                    tokio::time::timeout(START_PATIENCE, copy.writable()).await??;
-                }
-                sent => sent?,
+        let mut outgoing = Outgoing::new(&frame, descriptors);
+        while !outgoing.is_sent() {
+            match outgoing.send_part(self.socket.as_fd()) {
+                Ok(()) => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.writable().await?,
+                Err(error) => return Err(error),
             }
         }
         Ok(())
+    }
+
+    /// Registers a copy of the socket for writing, only for as long as it waits.
+    async fn writable(&self) -> io::Result<()> {
+        let copy = self.socket.as_fd().try_clone_to_owned()?;
+        let copy = pipe::Sender::from_owned_fd_unchecked(copy)?;
+        timeout(START_PATIENCE, copy.writable()).await?
     }
 
     /// Cancel-safe.
@@ -100,21 +112,16 @@ impl Worker {
             }
             let mut readable = self.socket.readable().await?;
             match self.inbox.fill(self.socket.as_fd()) {
-                Ok(false) => {}
-                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+                Ok(Remainder::Unknown) => {}
                 // Telling the reactor that the socket is empty saves a read that would find nothing.
-                Ok(true) | Err(_) => readable.clear_ready(),
+                Ok(Remainder::Nothing) => readable.clear_ready(),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => readable.clear_ready(),
+                Err(error) => return Err(error),
             }
         }
     }
 
     pub fn take_descriptor(&mut self) -> Option<OwnedFd> {
         self.inbox.take_descriptors().pop()
-    }
-
-    /// Makes sure that a worker which has failed is dead, and returns its pid.
-    pub fn kill(self) -> Pid {
-        self.reaper.kill_worker(self.pid);
-        self.pid
     }
 }

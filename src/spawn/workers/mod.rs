@@ -1,186 +1,140 @@
 //! The Linux spawner: the server's side of the worker processes.
 //!
-//! Workers start on demand, are reused most recent first, and retire when idle or when their sandbox is out of date.
-//! The pool bounds how many are busy.
+//! [`Workers`] is the part that the whole host shares. Each workspace has a spawner of its own,
+//! with its sandboxes and their idle workers. The engine's slots bound how many workers are busy.
 
 mod handle;
+mod memory_guard;
 mod outlets;
 mod reaper;
 mod relay;
+mod sandboxes;
 mod source;
+mod spawner;
 
-use std::{
-    io,
-    sync::{Arc, Weak},
-    time::{Duration, Instant},
-};
+use std::{io, sync::Arc, thread};
 
-use futures_util::future::BoxFuture;
 use handle::Worker;
+use memory_guard::MemoryGuard;
 use parking_lot::Mutex;
 use reaper::Reaper;
-use relay::Relayed;
+use spawner::WorkspaceSpawner;
+use tokio::sync::oneshot;
 
-use super::{Launch, Observer, Spawner};
+use super::Spawner;
 use crate::{
-    command::{Exit, StartError},
+    command::StartError,
     sandbox::{Plan, Support},
-    worker::protocol::Setup,
+    sys,
+    worker::{
+        folders::Folder,
+        protocol::{Setup, SetupFailure},
+    },
 };
-
-const IDLE_LIFE: Duration = Duration::from_secs(30);
-const RETIREMENT_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Workers {
     support: Support,
     open_files: Option<u64>,
-    reaper: Arc<Reaper>,
-    idle: Mutex<Vec<Idle>>,
+    reaper: Reaper,
+    memory_guard: MemoryGuard,
+    /// Kept for the first workspace, whose first command then need not wait for one.
+    first: Mutex<Option<FirstWorker>>,
 }
 
-struct Idle {
+struct FirstWorker {
     worker: Worker,
-    sandbox: SandboxIdentity,
-    since: Instant,
-}
-
-/// Mounts and rules hold inodes, so a folder that was deleted and made again needs new workers as a new plan does.
-#[derive(PartialEq)]
-struct SandboxIdentity {
     plan: Option<Arc<Plan>>,
-    folders: Vec<Option<(u64, u64)>>,
 }
 
-impl SandboxIdentity {
-    fn of(plan: Option<Arc<Plan>>) -> io::Result<Self> {
-        Ok(Self {
-            folders: plan
-                .as_deref()
-                .map(Plan::identify_writable)
-                .transpose()?
-                .unwrap_or_default(),
-            plan,
-        })
-    }
+/// Why a worker is started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    ProbeHost,
+    RunCommand,
 }
 
 impl Workers {
-    /// Starts the first worker, and with it finds out whether workers can have mounts of their own. `open_files` is the
-    /// soft limit on descriptors that commands get.
+    /// Starts a first worker under `plan`. It shows whether commands can be started at all, and
+    /// whether workers can have mounts of their own. `open_files` is the soft limit on descriptors
+    /// that commands get.
     pub async fn start(
         plan: Option<Arc<Plan>>,
         landlock: u32,
         open_files: Option<u64>,
     ) -> io::Result<Arc<Self>> {
-        let support = Support {
-            landlock,
-            mounts: plan.is_some(),
-        };
+        sys::keep_descriptors_from_children()?;
         let mut workers = Self {
-            support,
+            support: Support {
+                landlock,
+                mounts: plan.is_some(),
+            },
             open_files,
             reaper: Reaper::start()?,
-            idle: Mutex::default(),
+            memory_guard: MemoryGuard::start()?,
+            first: Mutex::default(),
         };
-        let sandbox = SandboxIdentity::of(plan)?;
-        let worker = match workers.hire(&sandbox).await {
-            Err(error) if support.mounts => {
-                tracing::debug!(%error, "going on without read-only mounts");
-                workers.support.mounts = false;
-                workers.hire(&sandbox).await?
-            }
-            first => first?,
-        };
-        workers.idle.lock().push(Idle {
-            worker,
-            sandbox,
-            since: Instant::now(),
-        });
-        let workers = Arc::new(workers);
-        tokio::spawn(retire_idle(Arc::downgrade(&workers)));
-        Ok(workers)
+        let mut probe = workers.spawn_worker(&plan, Purpose::ProbeHost).await;
+        if let Err(SetupFailure::Sandbox(error)) = &probe
+            && error.is_not_allowed()
+        {
+            tracing::info!(%error, "going on without read-only mounts");
+            workers.support.mounts = false;
+            probe = workers.spawn_worker(&plan, Purpose::ProbeHost).await;
+        }
+        let worker = probe.map_err(|failure| match StartError::from(failure) {
+            // The advice that goes with these is for a caller, not for the operator.
+            StartError::Resources(cause) | StartError::Setup(cause) => io::Error::other(cause),
+            other => io::Error::other(other),
+        })?;
+        workers.first = Mutex::new(Some(FirstWorker { worker, plan }));
+        Ok(Arc::new(workers))
     }
 
     pub fn support(&self) -> Support {
         self.support
     }
 
-    async fn hire(&self, sandbox: &SandboxIdentity) -> io::Result<Worker> {
-        let plan = sandbox.plan.as_deref().cloned();
-        Worker::start(
-            &self.reaper,
-            &Setup {
-                plan,
-                support: self.support,
-                open_files: self.open_files,
-            },
-        )
-        .await
-    }
-
-    fn take_idle(&self, sandbox: &SandboxIdentity) -> Option<Worker> {
-        let mut idle = self.idle.lock();
-        std::iter::from_fn(|| idle.pop())
-            .find(|it| it.sandbox == *sandbox)
-            .map(|it| it.worker)
-    }
-
-    async fn run(
-        &self,
-        mut launch: Launch,
-        observer: &mut dyn Observer,
-    ) -> Result<Exit, StartError> {
-        let sandbox = SandboxIdentity::of(launch.sandbox.clone())?;
-        loop {
-            let (mut worker, is_new) = match self.take_idle(&sandbox) {
-                Some(worker) => (worker, false),
-                // Boxed, so that the common path does not carry this future's size.
-                None => (Box::pin(self.hire(&sandbox)).await?, true),
-            };
-            match relay::run(&mut worker, &mut launch, observer).await? {
-                Relayed::Finished { result, reusable } => {
-                    if reusable {
-                        self.idle.lock().push(Idle {
-                            worker,
-                            sandbox,
-                            since: Instant::now(),
-                        });
-                    } else {
-                        tracing::warn!("a command left a process that could not be killed");
-                    }
-                    return result;
-                }
-                Relayed::Lost(exit) => {
-                    return Ok(Exit {
-                        stopped_processes: self.reaper.clean_up_after(worker.kill()).await,
-                        ..exit
-                    });
-                }
-                Relayed::NotDelivered if is_new => {
-                    return Err(StartError::Resources("its worker died".to_owned()));
-                }
-                Relayed::NotDelivered => {}
-            }
+    /// Makes the spawner of one workspace. Dropping it lets that workspace's idle workers go. Call
+    /// on the runtime.
+    pub fn spawner(self: &Arc<Self>) -> Arc<dyn Spawner> {
+        let spawner = WorkspaceSpawner::new(self.clone());
+        if let Some(FirstWorker { worker, plan }) = self.first.lock().take() {
+            spawner.keep_idle(&plan, worker);
         }
+        Arc::new(spawner)
+    }
+
+    async fn spawn_worker(
+        &self,
+        plan: &Option<Arc<Plan>>,
+        purpose: Purpose,
+    ) -> Result<Worker, SetupFailure> {
+        let folders = match plan {
+            Some(plan) => prepare_folders(plan.clone()).await?,
+            None => Vec::new(),
+        };
+        let setup = Setup {
+            plan: plan.as_deref().cloned(),
+            folders,
+            support: self.support,
+            open_files: self.open_files,
+            rehearse: purpose == Purpose::ProbeHost,
+        };
+        Worker::start(&self.reaper, &setup).await
     }
 }
 
-impl Spawner for Workers {
-    fn run<'a>(
-        &'a self,
-        launch: Launch,
-        observer: &'a mut dyn Observer,
-    ) -> BoxFuture<'a, Result<Exit, StartError>> {
-        Box::pin(self.run(launch, observer))
+/// On a thread of its own, so that one workspace's slow disk holds up nobody else. Tokio's pool
+/// would panic on a machine that is out of threads.
+async fn prepare_folders(plan: Arc<Plan>) -> Result<Vec<Folder>, StartError> {
+    const STEP: &str = "check the writable folders";
+    let (sender, prepared) = oneshot::channel();
+    let prepare = move || _ = sender.send(Folder::prepare_all(&plan));
+    if let Err(error) = thread::Builder::new().spawn(prepare) {
+        return Err(StartError::cannot(STEP, error));
     }
-}
-
-async fn retire_idle(workers: Weak<Workers>) {
-    while let Some(()) = workers.upgrade().map(|it| {
-        it.idle
-            .lock()
-            .retain(|idle| idle.since.elapsed() < IDLE_LIFE)
-    }) {
-        tokio::time::sleep(RETIREMENT_INTERVAL).await;
+    match prepared.await {
+        Ok(folders) => Ok(folders?),
+        Err(panicked) => Err(StartError::cannot(STEP, io::Error::other(panicked))),
     }
 }

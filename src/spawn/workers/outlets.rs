@@ -1,4 +1,5 @@
-//! The server's ends of a command's pipes or terminal. Output comes straight from the command, with no relay.
+//! The server's ends of a command's pipes or terminal. Output comes straight from the command, and
+//! does not pass through its worker.
 
 use std::{
     io,
@@ -7,7 +8,6 @@ use std::{
 };
 
 use bytes::BytesMut;
-use tokio::{net::unix::pipe, sync::oneshot};
 
 use super::source::Source;
 use crate::{output::Stream, spawn::Observer};
@@ -16,7 +16,7 @@ use crate::{output::Stream, spawn::Observer};
 pub struct Outlets {
     open: Vec<(Source, Stream)>,
     buffer: BytesMut,
-    silence: Option<oneshot::Sender<()>>,
+    has_had_output: bool,
 }
 
 impl Outlets {
@@ -26,14 +26,8 @@ impl Outlets {
         Ok(())
     }
 
-    /// Ready once the command has written something.
-    pub fn first_output(&mut self) -> oneshot::Receiver<()> {
-        let (silence, broken) = oneshot::channel();
-        self.silence = Some(silence);
-        broken
-    }
-
-    /// Hands output to the observer for as long as there is some and it wants more. Never ready.
+    /// Hands output to the observer for as long as there is some and it wants more. It is ready
+    /// only once, after the first output.
     pub fn poll_forward(
         &mut self,
         context: &mut Context<'_>,
@@ -44,18 +38,21 @@ impl Outlets {
             for index in (0..self.open.len()).rev() {
                 ready!(observer.poll_ready(context));
                 // Gives way to other tasks, which a command that never pauses would starve.
-                let turn = ready!(tokio::task::coop::poll_proceed(context));
+                let budget = ready!(tokio::task::coop::poll_proceed(context));
                 let (source, stream) = &mut self.open[index];
                 let Poll::Ready(read) = source.poll_read(context, &mut self.buffer) else {
                     continue;
                 };
-                turn.made_progress();
+                budget.made_progress();
                 progressed = true;
-                if let Ok(1..) = read {
-                    self.silence = None;
-                    observer.output(*stream, &mut self.buffer);
-                } else {
+                let Ok(1..) = read else {
                     self.open.remove(index);
+                    continue;
+                };
+                observer.output(*stream, &mut self.buffer);
+                if !self.has_had_output {
+                    self.has_had_output = true;
+                    return Poll::Ready(());
                 }
             }
             if !progressed {
@@ -73,10 +70,4 @@ impl Outlets {
             }
         }
     }
-}
-
-/// The writing side of a pipe or a terminal.
-pub fn inlet(destination: OwnedFd) -> io::Result<pipe::Sender> {
-    rustix::io::ioctl_fionbio(&destination, true)?;
-    pipe::Sender::from_owned_fd_unchecked(destination)
 }

@@ -1,7 +1,8 @@
 //! One pipe or terminal that a command writes to, and when to read it.
 //!
-//! Usually that is as soon as something is written. But most programs write a line or a few KiB at a time, and in a
-//! flood a wake-up and a message for each would cost more than the bytes. So a flooded pipe is read by the clock.
+//! Usually that is as soon as something is written. But most programs write a line or a few KiB at
+//! a time, and in a flood a wake-up and a message for each would cost more than the bytes. So a
+//! flooded pipe is read by the clock.
 
 use std::{
     io,
@@ -69,10 +70,9 @@ impl Source {
     ) -> Poll<io::Result<usize>> {
         loop {
             let mut due = ready!(self.alarm.poll_read_ready(context))?;
-            buffer.reserve(if let Flow::Flood { .. } = self.flow {
-                FLOODED_PIPE
-            } else {
-                USUAL_READ
+            buffer.reserve(match self.flow {
+                Flow::Calm { .. } => USUAL_READ,
+                Flow::Flood { .. } => FLOODED_PIPE,
             });
             let count = match sys::read_into(&*self.descriptor, buffer) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
@@ -82,26 +82,29 @@ impl Source {
             match self.flow {
                 Flow::Calm { .. } if count == 0 => due.clear_ready(),
                 Flow::Calm { since, reads } if reads < FLOOD_READS => {
-                    self.flow = Flow::Calm {
-                        since,
-                        reads: reads + 1,
-                    }
+                    let reads = reads + 1;
+                    self.flow = Flow::Calm { since, reads };
                 }
                 Flow::Calm { since, .. } => {
-                    if since.elapsed() > FLOOD_TIME && count < USUAL_READ
-                        || self.begin_flood().is_err()
-                    {
-                        self.flow = Flow::calm();
+                    self.flow = Flow::calm();
+                    if since.elapsed() <= FLOOD_TIME || count >= USUAL_READ {
+                        // If it fails, reading stays as it was.
+                        _ = self.begin_flood();
                     }
                 }
+                // The writer is so fast that a pause would fill the pipe.
                 Flow::Flood { .. } if count >= FLOODED_PIPE / 2 => {
-                    self.flow = Flow::Flood { has_paused: false }
+                    self.flow = Flow::Flood { has_paused: false };
                 }
-                Flow::Flood { has_paused } => {
+                Flow::Flood { has_paused: true } if count == 0 => {
                     due.clear_ready();
-                    if !(has_paused && count == 0 && self.end_flood().is_ok()) {
+                    if self.end_flood().is_err() {
                         self.pause()?;
                     }
+                }
+                Flow::Flood { .. } => {
+                    due.clear_ready();
+                    self.pause()?;
                 }
             }
             if count > 0 {
@@ -110,7 +113,8 @@ impl Source {
         }
     }
 
-    /// Adds all that has been written so far. It asks the kernel, not the reactor, which may not know yet.
+    /// Adds all that has been written so far. It asks the kernel, not the reactor, which may not
+    /// know yet.
     pub fn drain(&self, buffer: &mut BytesMut) {
         while buffer.len() < DRAIN_BUDGET {
             buffer.reserve(USUAL_READ);
@@ -132,20 +136,21 @@ impl Source {
     }
 
     fn end_flood(&mut self) -> io::Result<()> {
-        (self.alarm, self.flow) = (sys::watch_readable(self.descriptor.clone())?, Flow::calm());
+        self.alarm = sys::watch_readable(self.descriptor.clone())?;
+        self.flow = Flow::calm();
         Ok(())
     }
 
     fn pause(&mut self) -> io::Result<()> {
-        let it_value = Timespec {
-            tv_sec: 0,
-            tv_nsec: PAUSE.subsec_nanos().into(),
-        };
         let once = Itimerspec {
-            it_value,
+            it_value: Timespec {
+                tv_sec: 0,
+                tv_nsec: PAUSE.subsec_nanos().into(),
+            },
             it_interval: Timespec::default(),
         };
+        time::timerfd_settime(&self.alarm, TimerfdTimerFlags::empty(), &once)?;
         self.flow = Flow::Flood { has_paused: true };
-        Ok(time::timerfd_settime(&self.alarm, TimerfdTimerFlags::empty(), &once).map(drop)?)
+        Ok(())
     }
 }

@@ -1,10 +1,10 @@
 //! What `/proc` says about a server and its commands.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use rustix::process::{Pid, Signal};
 
-use super::Server;
+use super::{Server, Setup};
 
 fn all() -> impl Iterator<Item = u32> {
     fs::read_dir("/proc")
@@ -16,14 +16,9 @@ fn all() -> impl Iterator<Item = u32> {
 /// The number in one line of `/proc/PID/status`.
 pub fn status_field(pid: u32, name: &str) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.lines().find_map(|line| {
-        line.strip_prefix(name)?
-            .strip_prefix(':')?
-            .split_whitespace()
-            .next()?
-            .parse()
-            .ok()
-    })
+    let prefix = format!("{name}:");
+    let value = status.lines().find_map(|line| line.strip_prefix(&prefix))?;
+    value.split_whitespace().next()?.parse().ok()
 }
 
 pub fn children_of(parent: u32) -> Vec<u32> {
@@ -32,10 +27,40 @@ pub fn children_of(parent: u32) -> Vec<u32> {
         .collect()
 }
 
+/// Every process whose directory is in `folder`, whoever its parent is by now.
+pub fn processes_in(folder: &Path) -> Vec<u32> {
+    let is_inside = |pid: &u32| {
+        let directory = fs::read_link(format!("/proc/{pid}/cwd"));
+        directory.is_ok_and(|directory| directory.starts_with(folder))
+    };
+    all().filter(is_inside).collect()
+}
+
+/// Zero for a process that is gone.
+pub fn descriptors_of(pid: u32) -> usize {
+    fs::read_dir(format!("/proc/{pid}/fd")).map_or(0, Iterator::count)
+}
+
 /// Only for a process that the test started, or that its server did.
 pub fn signal(pid: u32, signal: Signal) {
     assert!(pid > 1);
     _ = rustix::process::kill_process(Pid::from_raw(pid as i32).unwrap(), signal);
+}
+
+impl Setup {
+    /// Starts the server as root of a user and a mount namespace of its own, after a shell line.
+    pub fn in_mount_namespace(self, line: &str) -> Self {
+        let script = format!("{line} && exec \"$@\"");
+        self.through(&[
+            "unshare",
+            "--map-root-user",
+            "--mount",
+            "sh",
+            "-c",
+            &script,
+            "-",
+        ])
+    }
 }
 
 impl Server {
@@ -44,13 +69,8 @@ impl Server {
         children_of(self.pid)
     }
 
-    /// Every process whose directory is in the workspace, whoever its parent is by now.
     pub fn commands(&self) -> Vec<u32> {
-        let is_inside = |pid: &u32| {
-            fs::read_link(format!("/proc/{pid}/cwd"))
-                .is_ok_and(|it| it.starts_with(self.path("workspace")))
-        };
-        all().filter(is_inside).collect()
+        processes_in(&self.path("workspace"))
     }
 
     pub fn descriptors(&self) -> usize {
