@@ -1,7 +1,8 @@
-//! Which paths a command may write and read, and the layout rule that keeps the policy out of its reach.
+//! Which paths a command may write and read, and the layout rule that keeps the policy out of its
+//! reach.
 //!
-//! Landlock only grants, and a grant covers a whole subtree. So nothing inside a writable folder can be protected, and
-//! a layout that asks for it is refused.
+//! Landlock only grants, and a grant covers a whole subtree. So nothing inside a writable folder
+//! can be protected, and a layout that asks for it is refused.
 
 use std::path::{Path, PathBuf};
 
@@ -46,9 +47,8 @@ pub struct Plan {
 #[derive(Debug, thiserror::Error)]
 pub enum PlanError {
     #[error(
-        "{} is inside {}, where commands may write. Move it out with {flag}, or choose another folder with --workspace, \
-         allowedDirectories or sandbox.writable",
-        .path.display(), .folder.display()
+        "{path} is inside {folder}, where commands may write. Move it out with {flag}, or choose \
+         another folder with --workspace, allowedDirectories or sandbox.writable"
     )]
     Exposed {
         path: PathBuf,
@@ -56,23 +56,27 @@ pub enum PlanError {
         flag: &'static str,
     },
     #[error(
-        "{} cannot be hidden, because it is inside {}, where commands may write. Move it, or take it out of \
-         sandbox.hidden; a built-in one is given back by sandbox.readable",
-        .path.display(), .folder.display()
+        "{path} cannot be hidden, because it is inside {folder}, where commands may write. Move \
+         it, or take it out of sandbox.hidden; a built-in one is given back by sandbox.readable"
     )]
     Unhideable { path: PathBuf, folder: PathBuf },
-    #[error("sandbox.readable cannot give back {}: the state folder, tokens and keys are never readable", .0.display())]
+    #[error(
+        "sandbox.readable cannot give back {0}: the state folder, tokens and keys are never \
+         readable"
+    )]
     Secret(PathBuf),
-    #[error("the link {} is in a folder where commands could redirect it. Name its target instead", .0.display())]
+    #[error(
+        "the link {0} is in a folder where commands could redirect it. Name its target instead"
+    )]
     Redirectable(PathBuf),
 }
 
 impl Grants {
     /// The layout rule alone, which also holds with no sandbox.
     pub fn check_layout(&self) -> Result<(), PlanError> {
-        let folders = [&self.own[..], &self.writable].concat();
+        let writable = self.all_writable();
         for (path, flag) in self.guarded.iter().chain(&self.secrets) {
-            if let Some(folder) = entered(path, &folders) {
+            if let Some(folder) = first_entered(path, &writable) {
                 return Err(PlanError::Exposed {
                     path: path.clone(),
                     folder,
@@ -85,79 +89,100 @@ impl Grants {
 
     pub fn plan(&self) -> Result<Plan, PlanError> {
         self.check_layout()?;
-        let (writable, readable) = (
-            [&self.own[..], &self.writable].concat(),
-            self.readable.clone(),
-        );
-        let secrets: Vec<_> = self
-            .secrets
-            .iter()
-            .map(|(path, _)| with_its_volume(path))
-            .collect();
-        if let Some(path) = readable
-            .iter()
-            .find(|path| targets(&secrets).iter().any(|it| path.starts_with(it)))
-        {
-            return Err(PlanError::Secret(path.clone()));
-        }
+        let writable = self.all_writable();
 
-        // A built-in path must not rule out a folder if it does not exist, or if a command may have made it there.
-        let is_not_given_back = |path: &PathBuf| {
-            readable.is_empty() || !readable.contains(&ResolvedPath::of(path).target)
-        };
-        let stores = credentials::stores().filter(is_not_given_back);
-        let (present, absent): (Vec<_>, Vec<_>) =
-            stores.partition(|path| path.exists() && entered(path, &self.open).is_none());
-        let mut hidden = [secrets, self.hidden.clone(), present].concat();
-        if let Some((path, folder)) = hidden
-            .iter()
-            .find_map(|path| Some((path, entered(path, &writable)?)))
-        {
-            return Err(PlanError::Unhideable {
-                path: path.clone(),
-                folder,
-            });
+        let mut hidden = self.secret_places()?;
+        hidden.extend_from_slice(&self.hidden);
+        let mut hidden_if_possible = Vec::new();
+        for store in self.not_given_back(credentials::stores()) {
+            // A built-in path must not rule out a folder if it does not exist, or if a command may
+            // have made it there.
+            if store.exists() && first_entered(&store, &self.open).is_none() {
+                hidden.push(store);
+            } else {
+                hidden_if_possible.push(store);
+            }
         }
+        hidden_if_possible.extend(self.not_given_back(credentials::histories()));
+        check_hideable(&hidden, &writable)?;
 
-        let protected: Vec<_> = hidden
-            .iter()
-            .chain(self.guarded.iter().map(|(path, _)| path))
-            .map(|path| ResolvedPath::of(path))
-            .collect();
-        let mut shared = targets(SHARED_TEMPORARY);
-        shared.retain(|folder| {
-            folder.is_dir() && !protected.iter().any(|route| route.enters(folder))
-        });
-
-        let open = [writable.clone(), shared.clone()].concat();
-        if let Some(link) = self
-            .links
-            .iter()
-            .find(|link| is_inside(link, &open) || is_inside(link, &self.open))
-        {
-            return Err(PlanError::Redirectable(link.clone()));
-        }
-        let optional = absent
-            .into_iter()
-            .chain(credentials::histories().filter(is_not_given_back));
-        hidden.extend(optional.filter(|path| entered(path, &open).is_none()));
+        let shared = self.shared_folders(&hidden);
+        let open_now = [writable.as_slice(), &shared].concat();
+        self.check_links(&open_now)?;
+        hidden_if_possible.retain(|path| first_entered(path, &open_now).is_none());
+        hidden.extend(hidden_if_possible);
         Ok(Plan {
             own: self.own.clone(),
             writable,
             shared,
-            readable,
+            readable: self.readable.clone(),
             hidden,
         })
     }
+
+    fn all_writable(&self) -> Vec<PathBuf> {
+        [self.own.as_slice(), &self.writable].concat()
+    }
+
+    /// What must be hidden for the server's own secrets, none of which may be given back.
+    fn secret_places(&self) -> Result<Vec<PathBuf>, PlanError> {
+        let secrets = self.secrets.iter();
+        let places: Vec<_> = secrets.map(|(path, _)| with_its_volume(path)).collect();
+        let targets = targets(&places);
+        for path in &self.readable {
+            if targets.iter().any(|secret| path.starts_with(secret)) {
+                return Err(PlanError::Secret(path.clone()));
+            }
+        }
+        Ok(places)
+    }
+
+    fn not_given_back(&self, mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+        if !self.readable.is_empty() {
+            paths.retain(|path| !self.readable.contains(&ResolvedPath::of(path).target));
+        }
+        paths
+    }
+
+    /// The shared temporary folders that hold nothing hidden or guarded.
+    fn shared_folders(&self, hidden: &[PathBuf]) -> Vec<PathBuf> {
+        let guarded = self.guarded.iter().map(|(path, _)| path);
+        let mut shared = targets(SHARED_TEMPORARY);
+        shared.retain(|folder| folder.is_dir());
+        for path in hidden.iter().chain(guarded) {
+            let protected = ResolvedPath::of(path);
+            shared.retain(|folder| !protected.enters(folder));
+        }
+        shared
+    }
+
+    fn check_links(&self, open_now: &[PathBuf]) -> Result<(), PlanError> {
+        for link in &self.links {
+            if is_inside(link, open_now) || is_inside(link, &self.open) {
+                return Err(PlanError::Redirectable(link.clone()));
+            }
+        }
+        Ok(())
+    }
 }
 
-/// A Kubernetes volume writes the next version of a secret beside the present one, so the whole volume is hidden.
+fn check_hideable(hidden: &[PathBuf], writable: &[PathBuf]) -> Result<(), PlanError> {
+    for path in hidden {
+        if let Some(folder) = first_entered(path, writable) {
+            let path = path.clone();
+            return Err(PlanError::Unhideable { path, folder });
+        }
+    }
+    Ok(())
+}
+
+/// A Kubernetes volume writes the next version of a secret beside the present one, so the whole
+/// volume is hidden.
 fn with_its_volume(secret: &Path) -> PathBuf {
-    secret
-        .parent()
-        .filter(|folder| folder.join("..data").is_symlink())
-        .unwrap_or(secret)
-        .to_owned()
+    match secret.parent() {
+        Some(volume) if volume.join("..data").is_symlink() => volume.to_owned(),
+        _ => secret.to_owned(),
+    }
 }
 
 fn targets(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<PathBuf> {
@@ -167,9 +192,13 @@ fn targets(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<PathBuf> {
         .collect()
 }
 
-fn entered(path: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
-    let route = ResolvedPath::of(path);
-    folders.iter().find(|folder| route.enters(folder)).cloned()
+/// The first of `folders` from which `path` could be changed or redirected.
+fn first_entered(path: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
+    let resolved = ResolvedPath::of(path);
+    folders
+        .iter()
+        .find(|folder| resolved.enters(folder))
+        .cloned()
 }
 
 /// Whether `path` is strictly beneath one of `folders`.

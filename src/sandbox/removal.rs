@@ -38,10 +38,8 @@ pub fn remove_tree(parent: BorrowedFd<'_>, name: &Path, root: &Opened) -> io::Re
     // The root's listing need not show the folders that were moved there in the meantime.
     let mut next = 0;
     while next < removal.moved {
-        let moved = removal.moved_name(next);
-        match Opened::subfolder(removal.root, &moved) {
-            Ok(folder) => removal.remove(root.descriptor.as_fd(), Level::enter(&moved, &folder)?),
-            Err(errno) => removal.note(errno.into()),
+        if let Err(error) = removal.remove_moved(next) {
+            removal.note(error);
         }
         next += 1;
     }
@@ -104,6 +102,13 @@ impl Removal<'_> {
                 self.note(error);
             }
         }
+    }
+
+    fn remove_moved(&mut self, number: u64) -> io::Result<()> {
+        let name = self.moved_name(number);
+        let folder = Opened::subfolder(self.root, &name)?;
+        self.remove(self.root, Level::enter(&name, &folder)?);
+        Ok(())
     }
 
     /// Deals with one entry of the deepest open folder, or with that folder once it has no more.

@@ -21,82 +21,59 @@ pub struct Protection {
 
 impl Support {
     pub fn protections(self) -> [Protection; 10] {
-        let protection = |name, enforced, needs| Protection {
+        let with_landlock = |version, needs, name| Protection {
             name,
-            enforced,
+            enforced: self.landlock >= version,
             needs,
         };
-        let since = |version| self.landlock >= version;
-        const ANY: &str = "Landlock, Linux 5.13";
-        const NAMESPACES: &str = "Landlock, and mount or user namespaces";
+        let with_any_landlock = |name| with_landlock(1, "Landlock, Linux 5.13", name);
+        let with_mounts = |name| Protection {
+            name,
+            enforced: self.mounts,
+            needs: "Landlock, and mount or user namespaces",
+        };
         [
-            protection("writes stay in the writable folders", since(1), ANY),
-            protection("secrets are unreadable", since(1), ANY),
-            protection(
-                "no new privileges, tracing, or changing another process's limits",
-                since(1),
-                ANY,
-            ),
-            protection(
-                "links and renames work within a writable root",
-                since(2),
+            with_any_landlock("writes stay in the writable folders"),
+            with_any_landlock("secrets are unreadable"),
+            with_any_landlock("no new privileges, tracing, or changing another process's limits"),
+            with_landlock(
+                2,
                 "Landlock ABI 2, Linux 5.19",
+                "links and renames work within a writable root",
             ),
-            protection(
-                "other files cannot be truncated",
-                since(3) || self.mounts,
-                "Landlock ABI 3, Linux 6.2",
-            ),
-            protection(
-                "devices take no ioctl",
-                since(5),
-                "Landlock ABI 5, Linux 6.10",
-            ),
-            protection(
-                "signals and abstract sockets stay in the command",
-                since(6),
+            Protection {
+                name: "other files cannot be truncated",
+                enforced: self.landlock >= 3 || self.mounts,
+                needs: "Landlock ABI 3, Linux 6.2",
+            },
+            with_landlock(5, "Landlock ABI 5, Linux 6.10", "devices take no ioctl"),
+            with_landlock(
+                6,
                 "Landlock ABI 6, Linux 6.12",
+                "signals and abstract sockets stay in the command",
             ),
-            protection(
-                "outside Unix sockets are unreachable",
-                since(9),
-                "Landlock ABI 9",
-            ),
-            protection(
-                "other files keep their mode, owner and times",
-                self.mounts,
-                NAMESPACES,
-            ),
-            protection(
-                "commands can open terminals of their own",
-                self.mounts,
-                NAMESPACES,
-            ),
+            with_landlock(9, "Landlock ABI 9", "outside Unix sockets are unreachable"),
+            with_mounts("other files keep their mode, owner and times"),
+            with_mounts("commands can open terminals of their own"),
         ]
     }
 
     /// One line that names whatever is missing.
     pub fn summary(self) -> String {
-        if self.landlock == 0 {
+        let abi = self.landlock;
+        if abi == 0 {
             return "off: commands can do whatever this user can".to_owned();
         }
-        let missing: Vec<_> = self
-            .protections()
-            .iter()
-            .filter(|it| !it.enforced)
-            .map(|it| it.name)
-            .collect();
-        if missing.is_empty() {
-            format!(
-                "full (Landlock ABI {}, seccomp, read-only mounts)",
-                self.landlock
-            )
-        } else {
-            format!(
-                "partial (Landlock ABI {}, seccomp). NOT enforced: {}",
-                self.landlock,
-                missing.join("; ")
-            )
+        let mut missing = Vec::new();
+        for protection in self.protections() {
+            if !protection.enforced {
+                missing.push(protection.name);
+            }
         }
+        if missing.is_empty() {
+            return format!("full (Landlock ABI {abi}, seccomp, read-only mounts)");
+        }
+        let missing = missing.join("; ");
+        format!("partial (Landlock ABI {abi}, seccomp). NOT enforced: {missing}")
     }
 }
