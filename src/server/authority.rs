@@ -1,8 +1,10 @@
-//! Lets the gRPC clients that are built on the C core (Python, Ruby, PHP, C++) call over a Unix socket.
+//! Lets the gRPC clients that are built on the C core (Python, Ruby, PHP, C++) call over a Unix
+//! socket.
 //!
-//! They send the socket's percent-encoded path as `:authority`, and the HTTP/2 library resets such a stream before any
-//! handler sees it. They spell that header out with no compression, so each `%` in it can be replaced as it passes.
-//! Lengths do not change, so the header tables of both sides stay in step.
+//! They send the socket's percent-encoded path as `:authority`, and the HTTP/2 library resets such
+//! a stream before any handler sees it. They spell that header out with no compression, so each `%`
+//! in it can be replaced as it passes. Lengths do not change, so the header tables of both sides
+//! stay in step.
 
 use std::{
     io,
@@ -20,12 +22,14 @@ const NAME: &[u8] = b"\x0a:authority";
 /// A first length byte of this value is followed by another.
 const LONG_LENGTH: u8 = 0x7f;
 
-pub struct MendedAuthority<R> {
+/// Passes a connection's bytes on, with `-` for each `%` in `:authority`.
+pub struct AuthorityRewriter<R> {
     reader: R,
-    place: Place,
+    position: Position,
 }
 
-enum Place {
+/// Where in the connection the next byte belongs.
+enum Position {
     Preface {
         matched: usize,
     },
@@ -35,11 +39,13 @@ enum Place {
     },
     Payload {
         left: usize,
+        /// `None` in a frame that holds no headers.
         search: Option<Search>,
     },
     NotHttp2,
 }
 
+/// How much of an `:authority` header has gone by.
 #[derive(Clone, Copy)]
 enum Search {
     Name { matched: usize },
@@ -47,22 +53,22 @@ enum Search {
     Value { left: usize },
 }
 
-const NEXT_FRAME: Place = Place::FrameHeader {
+const NEXT_FRAME: Position = Position::FrameHeader {
     bytes: [0; FRAME_HEADER_LENGTH],
     filled: 0,
 };
 const NEXT_NAME: Search = Search::Name { matched: 0 };
 
-impl<R> MendedAuthority<R> {
+impl<R> AuthorityRewriter<R> {
     pub fn new(reader: R) -> Self {
         Self {
             reader,
-            place: Place::Preface { matched: 0 },
+            position: Position::Preface { matched: 0 },
         }
     }
 }
 
-impl<R: AsyncRead + Unpin> AsyncRead for MendedAuthority<R> {
+impl<R: AsyncRead + Unpin> AsyncRead for AuthorityRewriter<R> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -70,49 +76,65 @@ impl<R: AsyncRead + Unpin> AsyncRead for MendedAuthority<R> {
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.reader).poll_read(context, buffer))?;
-        let mut fresh = &mut buffer.filled_mut()[before..];
-        while !fresh.is_empty() {
-            let passed = self.place.advance(fresh);
-            fresh = &mut fresh[passed..];
+        let mut unscanned = &mut buffer.filled_mut()[before..];
+        while !unscanned.is_empty() {
+            let scanned = self.position.advance(unscanned);
+            unscanned = &mut unscanned[scanned..];
         }
         Poll::Ready(Ok(()))
     }
 }
 
-impl Place {
+impl Position {
     /// Returns how many of the bytes it has dealt with.
-    fn advance(&mut self, fresh: &mut [u8]) -> usize {
+    fn advance(&mut self, unscanned: &mut [u8]) -> usize {
         match self {
-            Self::NotHttp2 => return fresh.len(),
-            Self::Preface { matched } if fresh[0] != PREFACE[*matched] => *self = Self::NotHttp2,
-            Self::Preface { matched } if *matched + 1 == PREFACE.len() => *self = NEXT_FRAME,
-            Self::Preface { matched } => *matched += 1,
+            Self::NotHttp2 => unscanned.len(),
+            Self::Preface { matched } => {
+                if unscanned[0] != PREFACE[*matched] {
+                    *self = Self::NotHttp2;
+                } else if *matched + 1 == PREFACE.len() {
+                    *self = NEXT_FRAME;
+                } else {
+                    *matched += 1;
+                }
+                1
+            }
             Self::FrameHeader { bytes, filled } => {
-                bytes[*filled] = fresh[0];
+                bytes[*filled] = unscanned[0];
                 *filled += 1;
                 if *filled == FRAME_HEADER_LENGTH {
-                    let left = u32::from_be_bytes([0, bytes[0], bytes[1], bytes[2]]) as usize;
-                    *self = Self::Payload {
-                        left,
-                        search: (bytes[3] == HEADERS_FRAME).then_some(NEXT_NAME),
-                    };
+                    *self = Self::payload_after(*bytes);
                 }
+                1
             }
             Self::Payload { left, search } => {
-                let count = fresh.len().min(*left);
-                *search = search.map(|search| fresh[..count].iter_mut().fold(search, Search::step));
+                let count = unscanned.len().min(*left);
+                if let Some(search) = search {
+                    for byte in &mut unscanned[..count] {
+                        *search = search.step(byte);
+                    }
+                }
                 *left -= count;
                 if *left == 0 {
                     *self = NEXT_FRAME;
                 }
-                return count;
+                count
             }
         }
-        1
+    }
+
+    fn payload_after(frame_header: [u8; FRAME_HEADER_LENGTH]) -> Self {
+        let [high, middle, low, frame_type, ..] = frame_header;
+        Self::Payload {
+            left: u32::from_be_bytes([0, high, middle, low]) as usize,
+            search: (frame_type == HEADERS_FRAME).then_some(NEXT_NAME),
+        }
     }
 }
 
 impl Search {
+    /// Takes in one byte, and rewrites it if it is a `%` of the value.
     fn step(self, byte: &mut u8) -> Self {
         match self {
             Self::Name { matched } if *byte != NAME[matched] => Self::Name {
@@ -147,38 +169,35 @@ mod tests {
 
     use super::*;
 
+    const DATA_FRAME: u8 = 0;
+    const SETTINGS_FRAME: u8 = 4;
+
+    /// An `:authority`, and then a header whose name and value are both `%`.
+    fn header_block(authority: &str) -> Vec<u8> {
+        let length = [authority.len() as u8];
+        let other_header = b"\x40\x01%\x01%";
+        [b"\x40", NAME, &length, authority.as_bytes(), other_header].concat()
+    }
+
+    fn frame(frame_type: u8, payload: &[u8]) -> Vec<u8> {
+        let header = [0, 0, payload.len() as u8, frame_type, 0, 0, 0, 0, 1];
+        [&header, payload].concat()
+    }
+
+    fn connection(authority: &str) -> Vec<u8> {
+        let mut bytes = PREFACE.to_vec();
+        bytes.extend(frame(SETTINGS_FRAME, &[]));
+        bytes.extend(frame(DATA_FRAME, &header_block("a%2Fb")));
+        bytes.extend(frame(HEADERS_FRAME, &header_block(authority)));
+        bytes
+    }
+
     #[tokio::test]
     async fn only_the_authority_changes_however_the_bytes_arrive() {
-        let connection = |authority: &str| {
-            let block = |value: &str| {
-                [
-                    b"\x40",
-                    NAME,
-                    &[value.len() as u8],
-                    value.as_bytes(),
-                    b"\x40\x01%\x01%",
-                ]
-                .concat()
-            };
-            let frame = |kind, payload: Vec<u8>| {
-                [
-                    vec![0, 0, payload.len() as u8, kind, 0, 0, 0, 0, 1],
-                    payload,
-                ]
-                .concat()
-            };
-            [
-                PREFACE.to_vec(),
-                frame(4, vec![]),
-                frame(0, block("a%2Fb")),
-                frame(HEADERS_FRAME, block(authority)),
-            ]
-            .concat()
-        };
         let sent = connection("a%2Fb");
         for cut in 0..sent.len() {
             let mut received = Vec::new();
-            MendedAuthority::new(sent[..cut].chain(&sent[cut..]))
+            AuthorityRewriter::new(sent[..cut].chain(&sent[cut..]))
                 .read_to_end(&mut received)
                 .await
                 .unwrap();

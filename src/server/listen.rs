@@ -1,6 +1,11 @@
 //! Addresses, and the TCP and Unix sockets that listen on them.
 
-use std::{fmt, io, net::ToSocketAddrs, path::PathBuf, str::FromStr};
+use std::{
+    fmt, io,
+    net::{SocketAddr, ToSocketAddrs},
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -23,23 +28,23 @@ impl FromStr for Address {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if let Some(path) = text
-            .strip_prefix("unix://")
-            .or_else(|| text.strip_prefix("unix:"))
-        {
-            return std::path::absolute(path)
-                .map(Self::Unix)
-                .map_err(|error| error.to_string());
+        let unix_path = text.strip_prefix("unix://").or(text.strip_prefix("unix:"));
+        if let Some(path) = unix_path {
+            let path = std::path::absolute(path).map_err(|error| error.to_string())?;
+            return Ok(Self::Unix(path));
         }
-        match text.rsplit_once(':') {
-            Some((host, port))
-                if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() =>
-            {
-                Ok(Self::Tcp(text.to_owned()))
-            }
-            _ => Err("expected HOST:PORT or unix:PATH".to_owned()),
+        if !is_host_and_port(text) {
+            return Err("expected HOST:PORT or unix:PATH".to_owned());
         }
+        Ok(Self::Tcp(text.to_owned()))
     }
+}
+
+fn is_host_and_port(text: &str) -> bool {
+    let Some((host, port)) = text.rsplit_once(':') else {
+        return false;
+    };
+    !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok()
 }
 
 impl fmt::Display for Address {
@@ -68,10 +73,7 @@ impl Listener {
     pub fn bind(address: &Address, may_be_remote: bool) -> io::Result<Self> {
         let bound = match address {
             Address::Tcp(name) => bind_tcp(name, may_be_remote),
-            Address::Unix(path) => bind_unix(path).map(|socket| Self {
-                address: address.clone(),
-                socket,
-            }),
+            Address::Unix(path) => bind_unix(path),
         };
         bound.map_err(|error| {
             io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
@@ -89,17 +91,13 @@ impl Listener {
             #[cfg(unix)]
             Socket::Unix(listener) => {
                 let (stream, _) = listener.accept().await?;
-                let peer = stream
-                    .peer_cred()
-                    .map_or_else(|_| "unix".to_owned(), |it| format!("unix:uid={}", it.uid()));
+                let peer = match stream.peer_cred() {
+                    Ok(credentials) => format!("unix:uid={}", credentials.uid()),
+                    Err(_) => "unix".to_owned(),
+                };
                 let (reader, writer) = stream.into_split();
-                Ok((
-                    Box::new(tokio::io::join(
-                        super::authority::MendedAuthority::new(reader),
-                        writer,
-                    )),
-                    peer,
-                ))
+                let reader = super::authority::AuthorityRewriter::new(reader);
+                Ok((Box::new(tokio::io::join(reader, writer)), peer))
             }
         }
     }
@@ -114,21 +112,19 @@ impl Drop for Listener {
 }
 
 fn bind_tcp(name: &str, may_be_remote: bool) -> io::Result<Listener> {
-    let address = name
-        .to_socket_addrs()?
-        .min_by_key(|it| it.is_ipv6())
-        .ok_or(io::ErrorKind::AddrNotAvailable)?;
+    let addresses = name.to_socket_addrs()?;
+    let ipv4_first = addresses.min_by_key(SocketAddr::is_ipv6);
+    let address = ipv4_first.ok_or(io::ErrorKind::AddrNotAvailable)?;
     if !may_be_remote && !address.ip().to_canonical().is_loopback() {
         return Err(io::Error::other(
-            "tokens would cross the network in plain text. Give --tls-cert and --tls-key, or --allow-plaintext if a \
-             sidecar encrypts",
+            "tokens would cross the network in plain text. Give --tls-cert and --tls-key, or \
+             --allow-plaintext if a sidecar encrypts",
         ));
     }
-    let socket = if address.is_ipv4() {
-        TcpSocket::new_v4()
-    } else {
-        TcpSocket::new_v6()
-    }?;
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
     // On Windows this option would let another program take the port.
     socket.set_reuseaddr(cfg!(unix))?;
     socket.set_keepalive(true)?;
@@ -141,22 +137,29 @@ fn bind_tcp(name: &str, may_be_remote: bool) -> io::Result<Listener> {
 }
 
 #[cfg(unix)]
-fn bind_unix(path: &std::path::Path) -> io::Result<Socket> {
-    use std::os::unix::{fs::FileTypeExt, net::UnixStream};
-    let is_socket = path
-        .symlink_metadata()
-        .is_ok_and(|it| it.file_type().is_socket());
-    // What a server that was killed has left behind.
-    if is_socket
-        && UnixStream::connect(path)
-            .is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
-    {
+fn bind_unix(path: &Path) -> io::Result<Listener> {
+    if is_abandoned_socket(path) {
         std::fs::remove_file(path)?;
     }
-    tokio::net::UnixListener::bind(path).map(Socket::Unix)
+    let listener = tokio::net::UnixListener::bind(path)?;
+    Ok(Listener {
+        address: Address::Unix(path.to_owned()),
+        socket: Socket::Unix(listener),
+    })
+}
+
+/// Whether `path` is what a server that was killed has left behind.
+#[cfg(unix)]
+fn is_abandoned_socket(path: &Path) -> bool {
+    use std::os::unix::{fs::FileTypeExt, net::UnixStream};
+    let found = path.symlink_metadata();
+    if !found.is_ok_and(|found| found.file_type().is_socket()) {
+        return false;
+    }
+    UnixStream::connect(path).is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }
 
 #[cfg(not(unix))]
-fn bind_unix(_: &std::path::Path) -> io::Result<Socket> {
+fn bind_unix(_: &Path) -> io::Result<Listener> {
     Err(io::ErrorKind::Unsupported.into())
 }

@@ -25,79 +25,92 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
-    /// Call with a runtime entered, but not from inside it: the gRPC exporter needs one, and the HTTP one blocks.
+    /// Call with a runtime entered, but not from inside it: the gRPC exporter needs one, and the
+    /// HTTP one blocks.
     pub fn start(options: &LogOptions) -> io::Result<Self> {
-        // If nobody reads standard error, lines are dropped, and calls go on.
-        let (writer, log) = NonBlockingBuilder::default()
-            .buffered_lines_limit(MAX_WAITING_LINES)
-            .finish(io::stderr());
-        let lines = tracing_subscriber::fmt::layer()
-            .with_writer(writer)
-            .with_target(false);
-        let lines = match options.log_format {
-            LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
-            LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        let log = start_log(options)?;
+        let provider = if wants_spans() {
+            Some(start_exporter()?)
+        } else {
+            None
         };
-        // At their lower levels, libraries log whole requests, with their tokens.
-        let levels = Targets::new()
-            .with_default(options.log_level.min(Level::WARN))
-            .with_target("terminald", options.log_level);
-        tracing_subscriber::registry()
-            .with(lines)
-            .with(levels)
-            .try_init()
-            .map_err(io::Error::other)?;
         Ok(Self {
-            provider: wants_spans().then(provider).transpose()?,
+            provider,
             _log: log,
         })
     }
 
     pub fn tracer(&self) -> Option<SdkTracer> {
-        self.provider
-            .as_ref()
-            .map(|provider| provider.tracer("terminald"))
+        let provider = self.provider.as_ref()?;
+        Some(provider.tracer("terminald"))
     }
 }
 
 impl Drop for Telemetry {
     fn drop(&mut self) {
-        self.provider.take().map(|provider| provider.shutdown());
+        if let Some(provider) = &self.provider {
+            // A collector that is down must not fail the exit.
+            _ = provider.shutdown();
+        }
     }
 }
 
-fn variable(name: &str) -> Option<String> {
-    env::var(name)
-        .ok()
-        .filter(|value| !value.is_empty())
-        .map(|value| value.to_lowercase())
+fn start_log(options: &LogOptions) -> io::Result<WorkerGuard> {
+    // If nobody reads standard error, lines are dropped, and calls go on.
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(MAX_WAITING_LINES)
+        .finish(io::stderr());
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(writer)
+        .with_target(false);
+    let lines = match options.log_format {
+        LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    // At their lower levels, libraries log whole requests, with their tokens.
+    let levels = Targets::new()
+        .with_default(options.log_level.min(Level::WARN))
+        .with_target("terminald", options.log_level);
+    let subscriber = tracing_subscriber::registry().with(lines).with(levels);
+    subscriber.try_init().map_err(io::Error::other)?;
+    Ok(guard)
+}
+
+/// In lower case. To OpenTelemetry, an empty variable is one that is not set.
+fn setting(variable: &str) -> Option<String> {
+    let value = env::var(variable).ok()?;
+    if value.is_empty() {
+        return None;
+    }
+    Some(value.to_lowercase())
 }
 
 fn wants_spans() -> bool {
-    let has_endpoint = [
-        "OTEL_EXPORTER_OTLP_ENDPOINT",
-        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
-    ]
-    .map(variable)
-        != [None, None];
-    let is_chosen = variable("OTEL_TRACES_EXPORTER")
-        .map_or(has_endpoint, |exporters| exporters.contains("otlp"));
-    is_chosen && variable("OTEL_SDK_DISABLED").is_none_or(|disabled| disabled != "true")
+    if setting("OTEL_SDK_DISABLED").as_deref() == Some("true") {
+        return false;
+    }
+    if let Some(exporters) = setting("OTEL_TRACES_EXPORTER") {
+        return exporters.contains("otlp");
+    }
+    setting("OTEL_EXPORTER_OTLP_ENDPOINT").is_some()
+        || setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").is_some()
 }
 
-fn provider() -> io::Result<SdkTracerProvider> {
+fn has_service_name() -> bool {
+    let attributes = setting("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
+    setting("OTEL_SERVICE_NAME").is_some() || attributes.contains("service.name=")
+}
+
+fn start_exporter() -> io::Result<SdkTracerProvider> {
+    // This fails only if there is a default already.
     _ = super::tls::cryptography().install_default();
-    let exporter = opentelemetry_otlp::SpanExporter::builder().build();
-    let exporter = exporter
+    let exporter = opentelemetry_otlp::SpanExporter::builder()
+        .build()
         .map_err(|error| io::Error::other(format!("cannot export spans over OTLP: {error}")))?;
-    let is_named = variable("OTEL_SERVICE_NAME").is_some()
-        || variable("OTEL_RESOURCE_ATTRIBUTES")
-            .is_some_and(|attributes| attributes.contains("service.name="));
-    let resource = if is_named {
-        Resource::builder()
-    } else {
-        Resource::builder().with_service_name("terminald")
-    };
+    let mut resource = Resource::builder();
+    if !has_service_name() {
+        resource = resource.with_service_name("terminald");
+    }
     Ok(SdkTracerProvider::builder()
         .with_batch_exporter(exporter)
         .with_resource(resource.build())
