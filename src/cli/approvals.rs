@@ -1,10 +1,14 @@
 //! `terminald approvals`.
 
-use std::process::ExitCode;
+use std::{io, process::ExitCode};
 
 use clap::{Args, Subcommand};
 
-use super::{CliResult, client::ClientOptions, escape_controls, print_line};
+use super::{
+    CliResult,
+    client::{ClientOptions, Clients},
+    escape_controls, print_line,
+};
 use crate::{engine::Role, proto as pb};
 
 #[derive(Args)]
@@ -36,59 +40,59 @@ enum Action {
 }
 
 pub async fn run(options: Options) -> CliResult {
-    let mut client = options.client.connect(Role::Admin).await?.terminal;
-    let (approval_id, decision, reason) = match options.action {
-        Action::List => {
-            client
-                .get_activity(pb::GetActivityRequest {})
-                .await?
-                .get_ref()
-                .approvals
-                .iter()
-                .try_for_each(show)?;
-            return Ok(ExitCode::SUCCESS);
+    let mut clients = options.client.connect(Role::Admin).await?;
+    let mut request = pb::DecideApprovalRequest::default();
+    match options.action {
+        Action::List => return list(clients).await,
+        Action::Allow { id, always } => {
+            request.approval_id = id;
+            request.set_decision(if always {
+                pb::Decision::AllowAlways
+            } else {
+                pb::Decision::AllowOnce
+            });
         }
-        Action::Allow { id, always: false } => (id, pb::Decision::AllowOnce, String::new()),
-        Action::Allow { id, always: true } => (id, pb::Decision::AllowAlways, String::new()),
-        Action::Reject { id, reason } => (id, pb::Decision::Reject, reason),
-    };
-    client
-        .decide_approval(pb::DecideApprovalRequest {
-            approval_id,
-            decision: decision.into(),
-            reason,
-        })
-        .await?;
+        Action::Reject { id, reason } => {
+            request.approval_id = id;
+            request.reason = reason;
+            request.set_decision(pb::Decision::Reject);
+        }
+    }
+    clients.terminal.decide_approval(request).await?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn show(approval: &pb::Approval) -> std::io::Result<()> {
+async fn list(mut clients: Clients) -> CliResult {
+    let request = pb::GetActivityRequest {};
+    let activity = clients.terminal.get_activity(request).await?.into_inner();
+    for approval in &activity.approvals {
+        print_approval(approval)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_approval(approval: &pb::Approval) -> io::Result<()> {
     print_line(format!(
         "{}  from {}, {:.0} s left",
         approval.approval_id,
         escape_controls(&approval.caller),
         approval.expires_in_seconds
     ))?;
-    let variables = approval
-        .env
-        .iter()
-        .map(|(name, value)| ("variable", format!("{name}={value}")));
-    let whitelist = approval
-        .whitelist_entries
-        .iter()
-        .map(|entry| ("--always", format!("adds {entry}")));
-    let rows = [
-        ("command", &approval.command),
-        ("directory", &approval.working_directory),
-        ("stdin", &approval.stdin),
-    ];
-    let rows = rows
-        .map(|(name, value)| (name, value.clone()))
-        .into_iter()
-        .filter(|(_, value)| !value.is_empty());
-    rows.chain(variables)
-        .chain(whitelist)
-        .try_for_each(|(name, value)| {
-            print_line(format!("  {name:<10} {}", escape_controls(&value)))
-        })
+    print_row("command", &approval.command)?;
+    print_row("directory", &approval.working_directory)?;
+    print_row("stdin", &approval.stdin)?;
+    for (name, value) in &approval.env {
+        print_row("variable", &format!("{name}={value}"))?;
+    }
+    for entry in &approval.whitelist_entries {
+        print_row("--always", &format!("adds {entry}"))?;
+    }
+    Ok(())
+}
+
+fn print_row(label: &str, value: &str) -> io::Result<()> {
+    if value.is_empty() {
+        return Ok(());
+    }
+    print_line(format!("  {label:<10} {}", escape_controls(value)))
 }

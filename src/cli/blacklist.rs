@@ -1,10 +1,14 @@
 //! `terminald blacklist`.
 
-use std::process::ExitCode;
+use std::{collections::HashSet, io, process::ExitCode};
 
 use clap::{Args, Subcommand};
 
-use super::{CliResult, client::ClientOptions, escape_controls, print_error, print_line};
+use super::{
+    CliResult,
+    client::{ClientOptions, Clients},
+    escape_controls, print_error, print_line,
+};
 use crate::{engine::Role, proto as pb};
 
 #[derive(Args)]
@@ -34,79 +38,57 @@ enum Action {
 }
 
 pub async fn run(options: Options) -> CliResult {
-    let edit = match options.action {
-        Action::List => None,
-        Action::Add { entries } => Some(pb::UpdateBlacklistRequest {
-            add: entries,
-            ..Default::default()
-        }),
-        Action::Remove { entries } => Some(pb::UpdateBlacklistRequest {
-            remove: entries,
-            ..Default::default()
-        }),
-        Action::Reset => Some(pb::UpdateBlacklistRequest {
-            reset: true,
-            ..Default::default()
-        }),
-    };
-    let mut client = options
-        .client
-        .connect(if edit.is_some() {
-            Role::Admin
-        } else {
-            Role::Agent
-        })
-        .await?
-        .terminal;
-    let before = client
-        .get_blacklist(pb::GetBlacklistRequest {})
-        .await?
-        .into_inner();
-    let Some(edit) = edit else {
-        show("", &before.entries, &before.readings, &[])?;
-        if !before.config_error.is_empty() {
-            print_error(format!(
-                "this is the last good list, because {}",
-                before.config_error
-            ));
-        }
-        return Ok(ExitCode::SUCCESS);
-    };
-    let after = client.update_blacklist(edit).await?.into_inner();
-    show(
-        "removed  ",
-        &before.entries,
-        &before.readings,
-        &after.entries,
-    )?;
-    show(
-        "added    ",
-        &after.entries,
-        &after.readings,
-        &before.entries,
-    )?;
-    if before.entries == after.entries {
+    let mut edit = pb::UpdateBlacklistRequest::default();
+    match options.action {
+        Action::List => return list(&options.client).await,
+        Action::Add { entries } => edit.add = entries,
+        Action::Remove { entries } => edit.remove = entries,
+        Action::Reset => edit.reset = true,
+    }
+    update(&options.client, edit).await
+}
+
+async fn list(client: &ClientOptions) -> CliResult {
+    let mut clients = client.connect(Role::Agent).await?;
+    let blacklist = fetch(&mut clients).await?;
+    print_entries("", &blacklist.entries, &blacklist.readings, &[])?;
+    if !blacklist.config_error.is_empty() {
+        let error = blacklist.config_error;
+        print_error(format!("this is the last good list, because {error}"));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn update(client: &ClientOptions, edit: pb::UpdateBlacklistRequest) -> CliResult {
+    let mut clients = client.connect(Role::Admin).await?;
+    let old = fetch(&mut clients).await?;
+    let new = clients.terminal.update_blacklist(edit).await?.into_inner();
+    print_entries("removed  ", &old.entries, &old.readings, &new.entries)?;
+    print_entries("added    ", &new.entries, &new.readings, &old.entries)?;
+    if old.entries == new.entries {
         print_line("nothing changed")?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn show(
+async fn fetch(clients: &mut Clients) -> Result<pb::GetBlacklistResponse, tonic::Status> {
+    let request = pb::GetBlacklistRequest {};
+    Ok(clients.terminal.get_blacklist(request).await?.into_inner())
+}
+
+fn print_entries(
     label: &str,
     entries: &[String],
     readings: &[String],
     except: &[String],
-) -> std::io::Result<()> {
-    let except: std::collections::HashSet<_> = except.iter().collect();
-    let mut shown = entries
-        .iter()
-        .zip(readings)
-        .filter(|(entry, _)| !except.contains(entry));
-    shown.try_for_each(|(entry, reading)| {
-        print_line(format!(
-            "{label}{:<18}  {}",
-            escape_controls(entry),
-            escape_controls(reading)
-        ))
-    })
+) -> io::Result<()> {
+    let except: HashSet<_> = except.iter().collect();
+    for (entry, reading) in entries.iter().zip(readings) {
+        if !except.contains(entry) {
+            let entry = escape_controls(entry);
+            let reading = escape_controls(reading);
+            print_line(format!("{label}{entry:<18}  {reading}"))?;
+        }
+    }
+    Ok(())
 }

@@ -1,6 +1,12 @@
 //! How the client commands reach the service.
 
-use std::{env, error::Error, fs, io, path::PathBuf, time::Duration};
+use std::{
+    env,
+    error::Error,
+    fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use clap::Args;
 use tonic::{
@@ -17,7 +23,8 @@ use crate::{
     server::{Address, DEFAULT_ADDRESS, StateOptions},
 };
 
-pub const PATIENCE: Duration = Duration::from_secs(5);
+/// For a connection, and for a health check.
+pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 /// Large enough that the server does not wait for credit while output is being printed.
 const RECEIVE_WINDOW: u32 = 4 << 20;
 const MAX_FRAME_BYTES: u32 = 256 << 10;
@@ -43,7 +50,13 @@ pub struct ClientOptions {
     )]
     server_name: Option<String>,
     /// A client certificate, in PEM
-    #[arg(long, env = "TERMINALD_CLIENT_CERT", requires_all = ["ca_cert", "client_key"], value_name = "FILE", global = true)]
+    #[arg(
+        long,
+        env = "TERMINALD_CLIENT_CERT",
+        requires_all = ["ca_cert", "client_key"],
+        value_name = "FILE",
+        global = true
+    )]
     client_cert: Option<PathBuf>,
     /// Its private key, in PEM
     #[arg(
@@ -61,9 +74,11 @@ pub struct Bearer(Option<AsciiMetadataValue>);
 
 impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        self.0
-            .clone()
-            .map(|token| request.metadata_mut().insert("authorization", token));
+        if let Some(token) = &self.0 {
+            request
+                .metadata_mut()
+                .insert("authorization", token.clone());
+        }
         Ok(request)
     }
 }
@@ -75,26 +90,18 @@ pub struct Clients {
 
 impl ClientOptions {
     pub fn address(&self) -> io::Result<Address> {
+        if let Some(address) = &self.address {
+            return Ok(address.clone());
+        }
         let listen = env::var("TERMINALD_LISTEN").unwrap_or_else(|_| DEFAULT_ADDRESS.to_owned());
-        self.address.clone().map_or_else(
-            || {
-                listen
-                    .split(',')
-                    .next()
-                    .unwrap_or_default()
-                    .parse()
-                    .map_err(io::Error::other)
-            },
-            Ok,
-        )
+        let first = listen.split(',').next().unwrap_or_default();
+        first.parse().map_err(io::Error::other)
     }
 
     pub fn url(&self) -> io::Result<String> {
         Ok(match self.address()? {
-            Address::Tcp(address) => format!(
-                "http{}://{address}",
-                if self.ca_cert.is_some() { "s" } else { "" }
-            ),
+            Address::Tcp(address) if self.ca_cert.is_some() => format!("https://{address}"),
+            Address::Tcp(address) => format!("http://{address}"),
             Address::Unix(path) => format!("unix://{}", path.display()),
         })
     }
@@ -103,66 +110,82 @@ impl ClientOptions {
         let url = self.url()?;
         let mut endpoint = Endpoint::from_shared(url.clone())
             .map_err(io::Error::other)?
-            .connect_timeout(PATIENCE);
-        if let (Some(authorities), Address::Tcp(_)) = (&self.ca_cert, self.address()?) {
-            let read = |path: &PathBuf| fs::read(path).map_err(|error| about(path, error));
-            let mut tls =
-                ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(authorities)?));
-            if let Some((certificate, key)) =
-                self.client_cert.as_ref().zip(self.client_key.as_ref())
-            {
-                tls = tls.identity(Identity::from_pem(read(certificate)?, read(key)?));
-            }
-            tls = self
-                .server_name
-                .iter()
-                .fold(tls, ClientTlsConfig::domain_name);
+            .connect_timeout(ANSWER_TIMEOUT)
+            .initial_stream_window_size(RECEIVE_WINDOW)
+            .initial_connection_window_size(RECEIVE_WINDOW)
+            .max_frame_size(MAX_FRAME_BYTES);
+        if let Some(authorities) = &self.ca_cert
+            && let Address::Tcp(_) = self.address()?
+        {
+            let tls = self.tls_config(authorities)?;
             endpoint = endpoint.tls_config(tls).map_err(io::Error::other)?;
         }
-        let endpoint = endpoint
-            .initial_stream_window_size(RECEIVE_WINDOW)
-            .initial_connection_window_size(RECEIVE_WINDOW);
-        endpoint.max_frame_size(MAX_FRAME_BYTES).connect().await.map_err(|error| {
-            let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-            let cause = cause.unwrap_or(&error).to_string();
-            // `openssl req -x509` makes such a one unless it is told otherwise.
-            let cause = if cause.contains("CaUsedAsEndEntity") {
-                "its certificate is marked as an authority's. Make one with basicConstraints=critical,CA:FALSE"
-            } else {
-                &cause
-            };
+        endpoint.connect().await.map_err(|error| {
+            let cause = explain_connect_error(&error);
             io::Error::other(format!("cannot reach the service at {url}: {cause}"))
         })
     }
 
     pub async fn connect(&self, role: Role) -> io::Result<Clients> {
         let channel = self.channel().await?;
-        let files = self.state.token_files()?;
-        let token = match read_token(if role == Role::Admin {
-            &files.admin
-        } else {
-            &files.agent
-        }) {
-            // The certificate may stand for it.
-            Err(error) if error.kind() == io::ErrorKind::NotFound && self.client_cert.is_some() => {
-                None
-            }
-            Err(error) => {
-                return Err(io::Error::other(format!(
-                    "cannot read the token (see --state): {error}"
-                )));
-            }
-            Ok(token) => Some(
-                format!("Bearer {token}")
-                    .parse()
-                    .map_err(io::Error::other)?,
-            ),
-        };
-        let service = InterceptedService::new(channel, Bearer(token));
+        let service = InterceptedService::new(channel, self.bearer(role)?);
+        let terminal = TerminalServiceClient::new(service.clone());
         Ok(Clients {
-            terminal: TerminalServiceClient::new(service.clone())
-                .max_decoding_message_size(usize::MAX),
+            terminal: terminal.max_decoding_message_size(usize::MAX),
             jobs: JobServiceClient::new(service),
         })
     }
+
+    fn tls_config(&self, authorities: &Path) -> io::Result<ClientTlsConfig> {
+        let read = |path: &Path| fs::read(path).map_err(|error| about(path, error));
+        let authorities = Certificate::from_pem(read(authorities)?);
+        let mut tls = ClientTlsConfig::new().ca_certificate(authorities);
+        if let Some(certificate) = &self.client_cert
+            && let Some(key) = &self.client_key
+        {
+            tls = tls.identity(Identity::from_pem(read(certificate)?, read(key)?));
+        }
+        if let Some(name) = &self.server_name {
+            tls = tls.domain_name(name);
+        }
+        Ok(tls)
+    }
+
+    fn bearer(&self, role: Role) -> io::Result<Bearer> {
+        let files = self.state.token_files()?;
+        let file = if role == Role::Admin {
+            &files.admin
+        } else {
+            &files.agent
+        };
+        match read_token(file) {
+            Ok(token) => {
+                let header = format!("Bearer {token}").parse();
+                Ok(Bearer(Some(header.map_err(io::Error::other)?)))
+            }
+            // The certificate may stand for it.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && self.client_cert.is_some() => {
+                Ok(Bearer(None))
+            }
+            Err(error) => Err(io::Error::other(format!(
+                "cannot read the token (see --state): {error}"
+            ))),
+        }
+    }
+}
+
+/// The outer errors say only that the transport failed.
+fn explain_connect_error(error: &dyn Error) -> String {
+    let mut innermost = error;
+    while let Some(source) = innermost.source() {
+        innermost = source;
+    }
+    let cause = innermost.to_string();
+    // `openssl req -x509` makes such a certificate unless it is told otherwise.
+    if cause.contains("CaUsedAsEndEntity") {
+        return "its certificate is marked as an authority's. Make one with \
+                basicConstraints=critical,CA:FALSE"
+            .to_owned();
+    }
+    cause
 }

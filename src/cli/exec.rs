@@ -10,7 +10,7 @@ use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
 use super::{
-    CliResult,
+    CliResult, Failure,
     client::{ClientOptions, Clients},
     print_error,
     request::RequestOptions,
@@ -42,12 +42,13 @@ pub async fn run(options: Options) -> CliResult {
         keep_background: options.keep_background,
         ..options.request.into_request()?
     };
-    match follow(options.client.connect(Role::Agent).await?, request).await {
-        Err(super::Failure::Call(status)) if is_refusal(&status) => {
+    let clients = options.client.connect(Role::Agent).await?;
+    match follow(clients, request).await {
+        Err(Failure::Call(status)) if is_refusal(&status) => {
             print_error(status.message());
             Ok(REFUSED.into())
         }
-        ending => ending,
+        result => result,
     }
 }
 
@@ -56,62 +57,76 @@ fn is_refusal(status: &Status) -> bool {
         && !matches!(status.code(), Code::Unauthenticated | Code::Unavailable)
 }
 
-/// The first Ctrl-C goes to the command. The second ends this program, and with the call, the command.
+/// The first Ctrl-C goes to the command. The second ends this program, and with the call, the
+/// command.
 async fn follow(mut clients: Clients, request: pb::ExecuteRequest) -> CliResult {
     let mut events = clients.terminal.execute_stream(request).await?.into_inner();
     let mut interrupt = Box::pin(tokio::signal::ctrl_c());
+    // The command's id, from its start until the first Ctrl-C.
     let mut interruptible = None;
     loop {
         let message = tokio::select! {
             biased;
             Ok(()) = &mut interrupt => {
-                let Some(job_id) = interruptible.take() else { return Ok(INTERRUPTED.into()) };
+                let Some(job_id) = interruptible.take() else {
+                    return Ok(INTERRUPTED.into());
+                };
                 interrupt = Box::pin(tokio::signal::ctrl_c());
-                _ = clients.jobs.signal_job(pb::SignalJobRequest { job_id, signal: "INT".to_owned() }).await;
+                send_interrupt(&mut clients, job_id).await;
                 continue;
             }
             message = events.message() => message?,
         };
-        match message
-            .ok_or_else(|| Status::unknown("the service sent no result"))?
-            .event
-        {
+        let Some(message) = message else {
+            return Err(Status::unknown("the service sent no result").into());
+        };
+        match message.event {
             Some(Event::Started(started)) => interruptible = Some(started.execution_id),
             Some(Event::StdoutBytes(bytes)) => print_output(&bytes, &[])?,
             Some(Event::StderrBytes(bytes)) => print_output(&[], &bytes)?,
-            Some(Event::Result(result)) => return Ok(conclude(&result)),
+            Some(Event::Result(result)) => return Ok(report_result(&result)),
             _ => {}
         }
     }
 }
 
+async fn send_interrupt(clients: &mut Clients, job_id: String) {
+    let signal = "INT".to_owned();
+    let request = pb::SignalJobRequest { job_id, signal };
+    // If the command has ended meanwhile, its result is on the way.
+    _ = clients.jobs.signal_job(request).await;
+}
+
 pub fn print_output(stdout: &[u8], stderr: &[u8]) -> io::Result<()> {
-    io::stdout()
-        .write_all(stdout)
-        .and_then(|()| io::stdout().flush())?;
+    io::stdout().write_all(stdout)?;
+    io::stdout().flush()?;
     io::stderr().write_all(stderr)
 }
 
-/// Says what the exit code alone does not.
-pub fn conclude(result: &pb::ExecuteResponse) -> ExitCode {
-    result.notes.iter().for_each(print_error);
-    let signaled = (result.signal != 0).then_some(128 + result.signal);
-    let code = result
-        .exit_code
-        .or(signaled)
-        .map_or(FAILED, |code| u8::try_from(code).unwrap_or(1));
-    match result.outcome() {
-        pb::Outcome::Exited | pb::Outcome::Signaled => code.into(),
-        outcome => {
-            print_error(format!("the command ended as: {}", outcome_name(outcome)));
-            if outcome == pb::Outcome::TimedOut {
-                TIMED_OUT
-            } else {
-                code.max(1)
-            }
-            .into()
-        }
+/// Prints what the exit code alone does not say, and returns the code to exit with.
+pub fn report_result(result: &pb::ExecuteResponse) -> ExitCode {
+    for note in &result.notes {
+        print_error(note);
     }
+    let outcome = result.outcome();
+    if matches!(outcome, pb::Outcome::Exited | pb::Outcome::Signaled) {
+        return shell_exit_code(result).into();
+    }
+    print_error(format!("the command ended as: {}", outcome_name(outcome)));
+    if outcome == pb::Outcome::TimedOut {
+        return TIMED_OUT.into();
+    }
+    shell_exit_code(result).max(1).into()
+}
+
+/// What a shell would report for the command.
+fn shell_exit_code(result: &pb::ExecuteResponse) -> u8 {
+    let code = match result.exit_code {
+        Some(code) => code,
+        None if result.signal != 0 => 128 + result.signal,
+        None => return FAILED,
+    };
+    u8::try_from(code).unwrap_or(1)
 }
 
 pub fn outcome_name(outcome: pb::Outcome) -> String {

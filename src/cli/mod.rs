@@ -6,6 +6,7 @@ mod check;
 mod client;
 mod doctor;
 mod exec;
+mod health;
 mod jobs;
 mod request;
 mod ui;
@@ -18,10 +19,7 @@ use std::{
 
 use clap::{CommandFactory, Parser, Subcommand};
 use client::ClientOptions;
-use tonic::{Code, Status};
-use tonic_health::pb::{
-    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
-};
+use tonic::Status;
 
 use crate::server::{self, LogOptions, ServeOptions, SiteOptions};
 
@@ -49,7 +47,8 @@ enum Command {
     Serve(ServeOptions),
     /// Run a command through the service, with live output
     ///
-    /// Exits with the command's code, 124 on a time-out, 126 if it was refused, and 125 if the service failed.
+    /// Exits with the command's code, 124 on a time-out, 126 if it was refused, and 125 if the
+    /// service failed.
     Exec(exec::Options),
     /// Say whether the policy allows a command, and why not. Needs no running service
     ///
@@ -93,21 +92,17 @@ enum Failure {
     Call(#[from] Status),
 }
 
+/// How a subcommand ends: with its exit code, or with a failure that is yet to be printed.
 type CliResult = Result<ExitCode, Failure>;
 
 /// Runs the program with this process's arguments.
 pub fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
-    if std::env::args_os()
-        .nth(1)
-        .is_some_and(|first| first == crate::worker::ARGUMENT)
-    {
-        return conclude(
-            crate::worker::serve()
-                .map(|()| ExitCode::SUCCESS)
-                .map_err(Failure::from),
-            1,
-        );
+    if is_worker() {
+        return match crate::worker::serve() {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => report_failure(error.into(), 1),
+        };
     }
     let cli = Cli::parse();
     let command = cli.command.unwrap_or(Command::Serve(cli.serve));
@@ -116,33 +111,42 @@ pub fn main() -> ExitCode {
         Command::Check(_) => 2,
         _ => 1,
     };
-    conclude(run(command), failure_code)
+    match run(command) {
+        Ok(code) => code,
+        Err(failure) => report_failure(failure, failure_code),
+    }
 }
 
-fn conclude(ending: CliResult, failure_code: u8) -> ExitCode {
-    ending.unwrap_or_else(|failure| match failure {
-        Failure::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => BROKEN_PIPE.into(),
-        Failure::Call(status) if status.source().is_some() => {
-            print_error(format!(
-                "the connection failed: {}. If the service has TLS, give --ca-cert",
-                status.message()
-            ));
-            failure_code.into()
+#[cfg(target_os = "linux")]
+fn is_worker() -> bool {
+    let first = std::env::args_os().nth(1);
+    first.is_some_and(|first| first == crate::worker::ARGUMENT)
+}
+
+/// Prints the failure, and returns the code to exit with.
+fn report_failure(failure: Failure, failure_code: u8) -> ExitCode {
+    match failure {
+        Failure::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            return BROKEN_PIPE.into();
         }
-        failure => {
-            print_error(failure);
-            failure_code.into()
-        }
-    })
+        // Only a status that was made on this side has a source.
+        Failure::Call(status) if status.source().is_some() => print_error(format!(
+            "the connection failed: {}. If the service has TLS, give --ca-cert",
+            status.message()
+        )),
+        failure => print_error(failure),
+    }
+    failure_code.into()
 }
 
 fn run(command: Command) -> CliResult {
     match command {
-        Command::Serve(options) => server::run(&options.log.clone(), |tracer| {
-            server::serve(options, tracer)
-        })?,
+        Command::Serve(options) => {
+            let log = options.log.clone();
+            server::run(&log, |tracer| server::serve(options, tracer))?;
+        }
         Command::Mcp { site, log } => {
-            server::run(&log, |tracer| server::serve_stdio(site, tracer))?
+            server::run(&log, |tracer| server::serve_stdio(site, tracer))?;
         }
         Command::Doctor { site, log } => server::run(&log, |_| doctor::run(site))?,
         Command::Check(options) => return check::run(&options),
@@ -151,7 +155,7 @@ fn run(command: Command) -> CliResult {
         Command::Jobs(options) => return as_client(jobs::run(options)),
         Command::Approvals(options) => return as_client(approvals::run(options)),
         Command::Ui(options) => return as_client(ui::run(options)),
-        Command::Health(options) => return as_client(health(options)),
+        Command::Health(options) => return as_client(health::run(options)),
         Command::Schema => print_line(crate::config::json_schema())?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -163,29 +167,10 @@ fn run(command: Command) -> CliResult {
 }
 
 fn as_client(call: impl Future<Output = CliResult>) -> CliResult {
-    tokio::runtime::Builder::new_current_thread()
+    let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        .build()?
-        .block_on(call)
-}
-
-async fn health(options: ClientOptions) -> CliResult {
-    let mut client = HealthClient::new(options.channel().await?);
-    let answer = tokio::time::timeout(
-        client::PATIENCE,
-        client.check(HealthCheckRequest::default()),
-    )
-    .await;
-    let status = answer
-        .map_err(|_| Status::new(Code::DeadlineExceeded, "the service does not answer"))??
-        .get_ref()
-        .status();
-    print_line(status.as_str_name())?;
-    Ok(if status == ServingStatus::Serving {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+        .build()?;
+    runtime.block_on(call)
 }
 
 /// Unlike `println!`, this does not panic when the reader has left.
@@ -193,12 +178,9 @@ fn print_line(line: impl std::fmt::Display) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
 }
 
-fn print_error(about: impl ToString) {
-    _ = writeln!(
-        io::stderr(),
-        "terminald: {}",
-        escape_controls(&about.to_string())
-    );
+fn print_error(message: impl ToString) {
+    let message = escape_controls(&message.to_string());
+    _ = writeln!(io::stderr(), "terminald: {message}");
 }
 
 /// Text from an agent, on one line and with nothing in it that a terminal would obey or hide.

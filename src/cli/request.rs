@@ -21,7 +21,7 @@ pub struct RequestOptions {
     #[arg(short, long, value_name = "SECONDS")]
     timeout: Option<f64>,
     /// Set a variable. Repeatable
-    #[arg(short, long, value_name = "NAME=VALUE", value_parser = variable)]
+    #[arg(short, long, value_name = "NAME=VALUE", value_parser = parse_variable)]
     env: Vec<(String, String)>,
     /// Read standard input to its end, and give it to the command
     #[arg(short = 'i', long)]
@@ -34,25 +34,31 @@ pub struct RequestOptions {
     tty: bool,
 }
 
-fn variable(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .map(|(name, value)| (name.to_owned(), value.to_owned()))
-        .ok_or("expected NAME=VALUE")
+fn parse_variable(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+fn read_stdin() -> io::Result<Input> {
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes)?;
+    Ok(Input::StdinBytes(bytes.into()))
 }
 
 impl RequestOptions {
     pub fn into_request(self) -> io::Result<pb::ExecuteRequest> {
-        let mut input = Vec::new();
-        if self.stdin {
-            io::stdin().read_to_end(&mut input)?;
-        }
+        let input = if self.stdin {
+            Some(read_stdin()?)
+        } else {
+            None
+        };
         Ok(pb::ExecuteRequest {
             command: self.line.unwrap_or_default(),
             argv: self.argv,
             working_directory: self.directory.unwrap_or_default(),
             timeout_seconds: self.timeout.unwrap_or_default(),
             env: self.env.into_iter().collect(),
-            input: self.stdin.then(|| Input::StdinBytes(input.into())),
+            input,
             session_id: self.session.unwrap_or_default(),
             tty: self.tty,
             ..Default::default()

@@ -18,38 +18,35 @@ pub struct Options {
 
 pub async fn run(options: Options) -> CliResult {
     if let Address::Unix(_) = options.client.address()? {
-        return Err(
-            io::Error::other("a browser needs a TCP address; name one with --address").into(),
-        );
+        let error = io::Error::other("a browser needs a TCP address; name one with --address");
+        return Err(error.into());
     }
     let mut client = options.client.connect(Role::Admin).await?.terminal;
-    let code = client
-        .create_sign_in_code(pb::CreateSignInCodeRequest {})
-        .await?
-        .into_inner()
-        .code;
+    let request = pb::CreateSignInCodeRequest {};
+    let code = client.create_sign_in_code(request).await?.into_inner().code;
     // A browser never sends the fragment, so the code stays out of proxies' logs.
-    let link = format!("{}/#code={}", options.client.url()?, code);
+    let link = format!("{}/#code={code}", options.client.url()?);
     print_line(&link)?;
-    if !options.no_open && open(&link, &options.client).is_err() {
+    if options.no_open {
+        return Ok(ExitCode::SUCCESS);
+    }
+    if open_in_browser(&link, &options.client).is_err() {
         print_error("no browser was opened. The link works once, within a minute");
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Any process can read the browser's arguments, a command included, and could use the code first. So the browser is
-/// given a file in the state folder, which commands cannot read, and that file has the link.
-fn open(link: &str, client: &ClientOptions) -> io::Result<()> {
-    let state = std::path::absolute(&client.state.state)?;
-    let (draft, page) = (
-        tempfile::NamedTempFile::new_in(&state)?,
-        state.join("sign-in.html"),
-    );
+/// Any process can read the browser's arguments, a command included, and could use the code first.
+/// So the browser is given a file in the state folder, which commands cannot read, and that file
+/// has the link.
+fn open_in_browser(link: &str, client: &ClientOptions) -> io::Result<()> {
     let link = link.replace('&', "&amp;").replace('"', "&quot;");
-    fs::write(
-        &draft,
-        format!("<!doctype html><meta http-equiv=\"refresh\" content=\"0; url={link}\">\n"),
-    )?;
+    let html = format!("<!doctype html><meta http-equiv=\"refresh\" content=\"0; url={link}\">\n");
+
+    let state = std::path::absolute(&client.state.state)?;
+    let draft = tempfile::NamedTempFile::new_in(&state)?;
+    fs::write(&draft, html)?;
+    let page = state.join("sign-in.html");
     draft.persist(&page)?;
     opener::open_browser(page).map_err(io::Error::other)
 }
