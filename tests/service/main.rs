@@ -31,4 +31,5 @@ mod sessions;
 mod soak;
 mod stream;
 mod tools;
+mod upgrade;
 mod workers;
