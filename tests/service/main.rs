@@ -30,6 +30,7 @@ mod sandbox;
 mod sessions;
 mod soak;
 mod stream;
+mod temporary;
 mod tools;
 mod upgrade;
 mod workers;
