@@ -1,6 +1,6 @@
 //! Arguments that do what a redirection does.
 
-use super::lists;
+use super::table::lists;
 use crate::policy::value::Arg;
 
 /// Which arguments name a file that the program overwrites, as a redirection would.
@@ -8,6 +8,7 @@ use crate::policy::value::Arg;
 enum Written {
     Operands,
     LastOperand,
+    /// What follows this text in an operand.
     After(&'static str),
 }
 
@@ -18,7 +19,9 @@ const WRITERS: [(&str, Written); 3] = [
 ];
 
 /// Programs to which `< FILE` and the operand `FILE` are the same.
-const READERS: &str = "awk base64 cat cut egrep grep head hexdump less more nl od rg sed sort strings tac tail wc xxd";
+const READERS: &str = "\
+    awk base64 cat cut egrep grep head hexdump less more nl od rg sed sort strings tac tail wc \
+    xxd";
 
 pub(in crate::policy) fn reads_input_as_operand(program: &str) -> bool {
     lists(READERS, program)
@@ -29,10 +32,8 @@ pub(in crate::policy) fn written_files<'a>(program: &str, args: &'a [Arg]) -> Ve
     let Some(&(_, written)) = WRITERS.iter().find(|(writer, _)| *writer == program) else {
         return Vec::new();
     };
-    let operands = args
-        .iter()
-        .map(|arg| arg.text.as_str())
-        .filter(|text| !text.starts_with('-'));
+    let words = args.iter().map(|arg| arg.text.as_str());
+    let operands = words.filter(|text| !text.starts_with('-'));
     match written {
         Written::Operands => operands.collect(),
         Written::LastOperand => operands.rev().take(1).collect(),

@@ -1,73 +1,84 @@
 //! `find`, whose commands stand in the middle of its own arguments.
 
+use std::ops::Range;
+
 use super::launch::{COMPUTED_OPTIONS, Context, Launch, Payload};
-use super::lists;
+use super::table::lists;
 use crate::policy::value::{Arg, UNKNOWN};
 
+/// The actions that run a command.
 const ACTIONS: &str = "-exec -execdir -ok -okdir";
 /// Options that let the starting point through, or everything in it.
 const NON_FILTERS: &str = "-depth -xdev -mount -print -print0";
 
 pub(super) fn launch(args: &[Arg]) -> Option<Launch> {
-    let is_action = |arg: &Arg| arg.text.starts_with('-') && lists(ACTIONS, &arg.text);
-    let mut commands = Vec::new();
-    let mut at = 1;
-    while let Some(action) = args.iter().skip(at).position(is_action) {
-        let start = at + action + 1;
-        let ends = |&end: &usize| {
-            args[end].text == ";" || (args[end].text == "+" && args[end - 1].text == "{}")
-        };
-        at = (start..args.len()).find(ends).unwrap_or(args.len());
-        commands.push(start..at);
-    }
-    // An unknown word could be an action or its end, if it may split or if a later word could complete the action.
-    let may_be_syntax = |arg: &Arg| {
-        arg.text.contains(UNKNOWN) || (arg.loose && arg.text.chars().all(|it| !"./".contains(it)))
-    };
-    let first_doubt = args.iter().position(may_be_syntax);
-    let is_computed = first_doubt.is_some_and(|first| {
-        args[first].loose
-            || args[first + 1..]
-                .iter()
-                .any(|arg| may_be_syntax(arg) || matches!(arg.text.as_str(), ";" | "+"))
-    });
+    let commands = command_ranges(args);
     // What was taken for an action may be the value of a test, with the real action further on.
-    let is_computed = is_computed
-        || commands
-            .iter()
-            .flat_map(|range| &args[range.clone()])
-            .any(is_action);
+    let holds_action = |command: &Range<usize>| args[command.clone()].iter().any(is_action);
+    let is_computed = may_hide_action(args) || commands.iter().any(holds_action);
     if commands.is_empty() && !is_computed {
         return None;
     }
     let own_args = commands.first().map_or(args.len(), |first| first.start);
     let found = args.get(1..own_args - 1).and_then(surely_found);
-    Some(
-        Launch::new(
-            own_args,
-            Payload::Find { commands, found },
-            Context::Child,
-            None,
-        )
-        .obscure_if(is_computed, COMPUTED_OPTIONS),
-    )
+    let launch = Launch::new(own_args, Payload::Find { commands, found }, Context::Child);
+    Some(launch.opaque_if(is_computed, COMPUTED_OPTIONS))
 }
 
-/// A path or glob that is sure to be among what these arguments find, unless a test narrows the search.
+fn is_action(arg: &Arg) -> bool {
+    arg.text.starts_with('-') && lists(ACTIONS, &arg.text)
+}
+
+/// The words between each action and the `;` or `{} +` that ends it.
+fn command_ranges(args: &[Arg]) -> Vec<Range<usize>> {
+    let ends_command =
+        |at: usize| args[at].text == ";" || (args[at].text == "+" && args[at - 1].text == "{}");
+    let mut commands = Vec::new();
+    let mut searched = 1;
+    while let Some(action) = (searched..args.len()).find(|&at| is_action(&args[at])) {
+        let start = action + 1;
+        let end = (start..args.len()).find(|&at| ends_command(at));
+        searched = end.unwrap_or(args.len());
+        commands.push(start..searched);
+    }
+    commands
+}
+
+/// An unknown word could be an action or its end, if it may split or if a later word could
+/// complete the action.
+fn may_hide_action(args: &[Arg]) -> bool {
+    let Some(first) = args.iter().position(may_be_syntax) else {
+        return false;
+    };
+    let may_complete = |arg: &Arg| may_be_syntax(arg) || matches!(arg.text.as_str(), ";" | "+");
+    args[first].loose || args[first + 1..].iter().any(may_complete)
+}
+
+/// A glob with a dot or a slash in it can match no word of `find`'s own.
+fn may_be_syntax(arg: &Arg) -> bool {
+    arg.text.contains(UNKNOWN) || (arg.loose && !arg.text.contains(['.', '/']))
+}
+
+/// A path or glob that is sure to be among what these arguments find, unless a test narrows the
+/// search.
 pub(in crate::policy) fn surely_found(args: &[Arg]) -> Option<String> {
     let mut words = args.iter().map(|arg| arg.text.as_str()).peekable();
     let root = words
         .next_if(|first| !first.starts_with('-'))
         .unwrap_or(".");
-    let mut below = "";
+    if root.is_empty() {
+        return None;
+    }
+    let mut below_root = "";
     while let Some(option) = words.next() {
-        if !lists(NON_FILTERS, option) {
-            match (option, words.next()?) {
-                ("-maxdepth", _) | ("-mindepth", "0") | ("-type", "d") => {}
-                ("-mindepth", "1") => below = "/*",
-                _ => return None,
-            }
+        if lists(NON_FILTERS, option) {
+            continue;
+        }
+        match (option, words.next()?) {
+            ("-maxdepth", _) | ("-mindepth", "0") | ("-type", "d") => {}
+            ("-mindepth", "1") => below_root = "/*",
+            _ => return None,
         }
     }
-    Some([root, below].concat()).filter(|_| !root.is_empty())
+    Some([root, below_root].concat())
 }

@@ -5,52 +5,10 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use super::spellings::{OPERAND_ALIASES, OPTIONAL_GROUPS, SPELLINGS, Style};
-use super::{family_of, is_windows_style, lists, lower_case};
-
-#[derive(Clone, Copy)]
-struct Flag {
-    /// One name, or several joined by `+`. Empty if the value is the name.
-    names: &'static str,
-    takes_value: bool,
-}
-
-struct Table {
-    style: Style,
-    flags: FxHashMap<&'static str, Flag>,
-}
-
-static TABLES: LazyLock<FxHashMap<&str, Table>> = LazyLock::new(|| {
-    let rows = SPELLINGS.iter().flat_map(|&(programs, style, flags)| {
-        programs.split(' ').map(move |it| (it, style, flags))
-    });
-    rows.map(|(program, style, flags)| {
-        (
-            program,
-            Table {
-                style,
-                flags: flags.split_ascii_whitespace().flat_map(spellings).collect(),
-            },
-        )
-    })
-    .collect()
-});
-
-fn spellings(row: &'static str) -> impl Iterator<Item = (&'static str, Flag)> {
-    let list = row.trim_end_matches('=');
-    let (list, names) = list
-        .split_once('>')
-        .unwrap_or((list, list.split(',').next().unwrap_or(list)));
-    list.split(',').map(move |spelling| {
-        (
-            spelling,
-            Flag {
-                names,
-                takes_value: row.ends_with('='),
-            },
-        )
-    })
-}
+use super::known::is_windows_style;
+use super::name::{family_of, lower_case};
+use super::spellings::{OPERAND_ALIASES, OPTIONAL_GROUPS, OperandAlias, SPELLINGS, Style};
+use super::table::lists;
 
 #[derive(Debug)]
 pub(in crate::policy) enum Argument<'a> {
@@ -58,8 +16,11 @@ pub(in crate::policy) enum Argument<'a> {
         name: Cow<'a, str>,
         value: Option<&'a str>,
     },
-    /// `may_be_value` if it directly follows a flag that the tables do not know, which might take it as its value.
-    Operand { text: &'a str, may_be_value: bool },
+    Operand {
+        text: &'a str,
+        /// It directly follows a flag that the tables do not know, which might take it as a value.
+        may_be_value: bool,
+    },
 }
 
 impl<'a> Argument<'a> {
@@ -76,221 +37,315 @@ pub(in crate::policy) struct Arguments<'a> {
     pub items: Vec<Argument<'a>>,
     pub has_subcommands: bool,
     pub is_windows_style: bool,
-    /// The subcommand's table, if there is one, comes first.
-    tables: Vec<&'static Table>,
 }
 
 impl<'a> Arguments<'a> {
     /// Reads the arguments after the program's name.
     pub fn read(program: &str, args: &'a [impl AsRef<str>]) -> Self {
+        let mut reader = Reader::new(program, args.iter().map(AsRef::as_ref));
+        while let Some(word) = reader.words.next() {
+            reader.read_word(word);
+        }
+        Self {
+            items: reader.items,
+            has_subcommands: reader.style.has_subcommands(),
+            is_windows_style: reader.is_windows_style,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Flag {
+    /// One name, or several joined by `+`. Empty if the value is the name.
+    names: &'static str,
+    takes_value: bool,
+}
+
+/// The flags of one program or subcommand, by each of their spellings.
+struct FlagTable {
+    style: Style,
+    flags: FxHashMap<&'static str, Flag>,
+}
+
+impl FlagTable {
+    /// `definitions` are in the notation of [`SPELLINGS`].
+    fn parse(style: Style, definitions: &'static str) -> Self {
+        let mut flags = FxHashMap::default();
+        for definition in definitions.split_ascii_whitespace() {
+            let takes_value = definition.ends_with('=');
+            let definition = definition.trim_end_matches('=');
+            let first_spelling = definition.split(',').next().unwrap_or(definition);
+            let (spellings, names) = definition
+                .split_once('>')
+                .unwrap_or((definition, first_spelling));
+            for spelling in spellings.split(',') {
+                flags.insert(spelling, Flag { names, takes_value });
+            }
+        }
+        Self { style, flags }
+    }
+}
+
+static TABLES: LazyLock<FxHashMap<&str, FlagTable>> = LazyLock::new(|| {
+    let mut tables = FxHashMap::default();
+    for &(programs, style, definitions) in SPELLINGS {
+        for program in programs.split(' ') {
+            tables.insert(program, FlagTable::parse(style, definitions));
+        }
+    }
+    tables
+});
+
+struct Reader<'a, 'p, Words> {
+    family: &'p str,
+    style: Style,
+    is_windows_style: bool,
+    /// The subcommand's table, if there is one, comes first.
+    tables: Vec<&'static FlagTable>,
+    aliases: Vec<&'static OperandAlias>,
+    /// The words not yet read.
+    words: Words,
+    items: Vec<Argument<'a>>,
+    /// A `--` has been read.
+    flags_ended: bool,
+    awaits_subcommand: bool,
+    /// The last word ended in a flag that the tables do not know, which might take a value.
+    follows_unknown_flag: bool,
+}
+
+impl<'a, 'p, Words: ExactSizeIterator<Item = &'a str>> Reader<'a, 'p, Words> {
+    fn new(program: &'p str, words: Words) -> Self {
         let family = family_of(program);
         let table = TABLES.get(program).or_else(|| TABLES.get(family));
         let style = table.map_or(Style::Plain, |table| table.style);
-        let mut read = Self {
-            items: Vec::with_capacity(args.len() + 2),
-            has_subcommands: matches!(style, Style::Subcommands | Style::SingleDashSubcommands),
+        // The search for a substring is quicker, and rules out most rows.
+        let applies = |alias: &&OperandAlias| {
+            alias.programs.contains(family) && lists(alias.programs, family)
+        };
+        Self {
+            family,
+            style,
             is_windows_style: is_windows_style(family),
             tables: table.into_iter().collect(),
-        };
-        let single_dash = matches!(style, Style::SingleDash | Style::SingleDashSubcommands);
-        let (mut flags_ended, mut may_be_value, mut wants_subcommand) =
-            (false, false, read.has_subcommands);
-        let aliases: Vec<_> = OPERAND_ALIASES
-            .iter()
-            .filter(|row| row.0.contains(family) && lists(row.0, family))
-            .collect();
-        let unaliased = |word| {
-            aliases
-                .iter()
-                .find(|row| lists(row.2, word))
-                .map_or(word, |row| row.1)
-        };
-        let mut words = args.iter().map(AsRef::as_ref);
-        while let Some(word) = words.next() {
-            let follows_unknown_flag = std::mem::take(&mut may_be_value);
-            match word
-                .strip_prefix('-')
-                .filter(|rest| !rest.is_empty() && !flags_ended)
-            {
-                Some("-") => flags_ended = true,
-                Some(rest) if single_dash || rest.starts_with('-') => {
-                    may_be_value =
-                        !read.long(rest.trim_start_matches('-'), !single_dash, &mut words);
-                }
-                Some(letters) => may_be_value = !read.cluster(letters, &mut words),
-                None if read.is_windows_style && is_switches(word) => read.switches(word),
-                // `cargo +nightly publish`
-                None if wants_subcommand && word.starts_with('+') => {}
-                None if wants_subcommand => {
-                    if OPTIONAL_GROUPS
-                        .iter()
-                        .any(|(programs, groups)| lists(programs, family) && lists(groups, word))
-                    {
-                        continue;
-                    }
-                    let text = unaliased(word);
-                    let table = TABLES.get(format!("{family}:{}", lower_case(text)).as_str());
-                    wants_subcommand = follows_unknown_flag && table.is_none();
-                    read.tables.splice(..0, table);
-                    let operand = |text| Argument::Operand {
-                        text,
-                        may_be_value: follows_unknown_flag,
-                    };
-                    match text.split_once(' ').filter(|_| text != word) {
-                        Some((group, verb)) => read.items.extend([group, verb].map(operand)),
-                        None => read.items.push(operand(text)),
-                    }
-                }
-                None if read.known("+").is_some() => read.refspec(word, follows_unknown_flag),
-                None => read.items.push(Argument::Operand {
-                    text: unaliased(word),
-                    may_be_value: follows_unknown_flag,
-                }),
-            }
+            aliases: OPERAND_ALIASES.iter().filter(applies).collect(),
+            // A word such as `-rf` is more than one item.
+            items: Vec::with_capacity(words.len() + 2),
+            words,
+            flags_ended: false,
+            awaits_subcommand: style.has_subcommands(),
+            follows_unknown_flag: false,
         }
-        read
     }
 
-    fn known(&self, spelling: &str) -> Option<Flag> {
-        self.tables
-            .iter()
-            .find_map(|table| table.flags.get(spelling))
-            .copied()
-    }
-
-    fn push(&mut self, flag: Flag, value: Option<&'a str>) {
-        if flag.names.is_empty() {
-            let name = lower_case(value.unwrap_or_default());
-            let name = self.known(&name).map_or(name, |named| named.names.into());
-            return self.items.push(Argument::Flag { name, value: None });
+    fn read_word(&mut self, word: &'a str) {
+        let may_be_value = std::mem::take(&mut self.follows_unknown_flag);
+        if !self.flags_ended && word.starts_with('-') && word != "-" {
+            self.read_flags(word);
+        } else if self.is_windows_style && is_switches(word) {
+            self.read_switches(word);
+        } else if self.awaits_subcommand {
+            self.read_subcommand(word, may_be_value);
+        } else if self.takes_refspecs() {
+            self.read_refspec(word, may_be_value);
+        } else {
+            let text = self.unaliased(word);
+            self.items.push(Argument::Operand { text, may_be_value });
         }
-        self.items
-            .extend(flag.names.split('+').map(|name| Argument::Flag {
-                name: name.into(),
-                value,
-            }));
     }
 
-    /// Returns whether it is settled that the next word is not this flag's value.
-    fn long(
-        &mut self,
-        word: &'a str,
-        may_abbreviate: bool,
-        words: &mut impl Iterator<Item = &'a str>,
-    ) -> bool {
-        let (name, value) = word
-            .split_once('=')
-            .map_or((word, None), |(name, value)| (name, Some(value)));
+    /// Reads a word that begins with a dash.
+    fn read_flags(&mut self, word: &'a str) {
+        let after_dash = &word[1..];
+        if word == "--" {
+            self.flags_ended = true;
+        } else if word.starts_with("--") || self.style.is_single_dash() {
+            self.read_long(word.trim_start_matches('-'));
+        } else if self.tables.is_empty() && after_dash.contains(['-', '=']) {
+            // No program has `-` or `=` among its letters, so this is a long flag with one dash.
+            self.read_long(after_dash);
+        } else {
+            self.read_letters(after_dash);
+        }
+    }
+
+    /// Reads `name` or `name=value`.
+    fn read_long(&mut self, word: &'a str) {
+        let (name, mut value) = split_value(word, '=');
         let name = lower_case(name);
-        // Only for tools that follow GNU in accepting any prefix; the others have more flags than the tables list.
-        let abbreviated = || {
-            let flags = self
-                .tables
-                .iter()
-                .filter(|_| may_abbreviate && !self.has_subcommands && name.len() > 2);
-            let mut longer = flags
-                .flat_map(|table| &table.flags)
-                .filter(|(spelling, _)| spelling.starts_with(&*name));
-            longer
-                .next()
-                .filter(|_| longer.next().is_none())
-                .map(|(_, flag)| *flag)
+        let Some(flag) = self.flag(&name).or_else(|| self.abbreviated_flag(&name)) else {
+            self.follows_unknown_flag = value.is_none();
+            self.items.push(Argument::Flag { name, value });
+            return;
         };
-        match self.known(&name).or_else(abbreviated) {
-            Some(flag) => self.push(
-                flag,
-                value.or_else(|| flag.takes_value.then(|| words.next()).flatten()),
-            ),
-            None => {
-                self.items.push(Argument::Flag { name, value });
-                return value.is_some();
-            }
+        if flag.takes_value && value.is_none() {
+            value = self.words.next();
         }
-        true
+        self.push_flag(flag, value);
     }
 
-    /// Reads `-abc`. Returns the same as [`Self::long`].
-    fn cluster(&mut self, letters: &'a str, words: &mut impl Iterator<Item = &'a str>) -> bool {
-        // No program has `-` or `=` among its letters, so without a table this is a long flag with one dash.
-        if self.tables.is_empty() && letters.contains(['-', '=']) {
-            return self.long(letters, false, words);
-        }
-        let mut settled = true;
+    /// Reads the `abc` of `-abc`.
+    fn read_letters(&mut self, letters: &'a str) {
         for (at, letter) in letters.char_indices() {
             let (spelling, rest) = letters[at..].split_at(letter.len_utf8());
-            let other_case = if letter.is_ascii_uppercase() {
-                letter.to_ascii_lowercase()
-            } else {
-                letter.to_ascii_uppercase()
-            };
             let flag = self
-                .known(spelling)
-                .or_else(|| self.known(other_case.encode_utf8(&mut [0; 4])));
-            settled = flag.is_some();
+                .flag(spelling)
+                .or_else(|| self.flag_in_other_case(letter));
+            self.follows_unknown_flag = flag.is_none();
             match flag {
                 Some(flag) if flag.takes_value => {
-                    self.push(
-                        flag,
-                        if rest.is_empty() {
-                            words.next()
-                        } else {
-                            Some(rest.strip_prefix('=').unwrap_or(rest))
-                        },
-                    );
-                    break;
+                    let value = match rest {
+                        "" => self.words.next(),
+                        _ => Some(rest.strip_prefix('=').unwrap_or(rest)),
+                    };
+                    self.push_flag(flag, value);
+                    return;
                 }
-                Some(flag) => self.push(flag, None),
+                Some(flag) => self.push_flag(flag, None),
                 None => self.items.push(Argument::Flag {
                     name: lower_case(spelling),
                     value: None,
                 }),
             }
         }
-        settled
-    }
-
-    /// Reads git's `+source:target` as the target, and the flags that its signs stand for.
-    fn refspec(&mut self, word: &'a str, may_be_value: bool) {
-        for sign in ["+", ":"] {
-            if let Some(flag) = self.known(sign).filter(|_| word.starts_with(sign)) {
-                self.push(flag, None);
-            }
-        }
-        let is_address = word.contains('@') || word.contains("://");
-        let target = word
-            .split_once(':')
-            .filter(|_| !is_address)
-            .map_or(word.trim_start_matches('+'), |it| it.1);
-        self.items.push(Argument::Operand {
-            text: target.trim_start_matches("refs/heads/"),
-            may_be_value,
-        });
     }
 
     /// Reads `/s`, `/s/q` or `/fs:ntfs`. The names keep their slash, so that `/s` is not `-s`.
-    fn switches(&mut self, word: &'a str) {
+    fn read_switches(&mut self, word: &'a str) {
         for switch in word.split('/').skip(1) {
-            let (name, value) = switch
-                .split_once(':')
-                .map_or((switch, None), |(name, value)| (name, Some(value)));
-            self.items.push(Argument::Flag {
-                name: format!("/{}", lower_case(name)).into(),
-                value,
-            });
+            let (name, value) = split_value(switch, ':');
+            let name = format!("/{}", lower_case(name)).into();
+            self.items.push(Argument::Flag { name, value });
         }
+    }
+
+    fn read_subcommand(&mut self, word: &'a str, may_be_value: bool) {
+        // As in `cargo +nightly publish`.
+        let is_toolchain = word.starts_with('+');
+        if is_toolchain || is_optional_group(self.family, word) {
+            return;
+        }
+        let name = self.unaliased(word);
+        let key = format!("{}:{}", self.family, lower_case(name));
+        if let Some(table) = TABLES.get(key.as_str()) {
+            self.tables.insert(0, table);
+            self.awaits_subcommand = false;
+        } else {
+            // If this word was a flag's value, the subcommand is still to come.
+            self.awaits_subcommand = may_be_value;
+        }
+        let operand = |text| Argument::Operand { text, may_be_value };
+        // An alias may stand for two words, as `rmi` does for `image rm`.
+        if name != word
+            && let Some((group, verb)) = name.split_once(' ')
+        {
+            self.items.extend([operand(group), operand(verb)]);
+        } else {
+            self.items.push(operand(name));
+        }
+    }
+
+    fn takes_refspecs(&self) -> bool {
+        self.flag("+").is_some()
+    }
+
+    /// Reads git's `+source:target` as the target, and the flags that its signs stand for.
+    fn read_refspec(&mut self, word: &'a str, may_be_value: bool) {
+        for sign in ["+", ":"] {
+            if word.starts_with(sign)
+                && let Some(flag) = self.flag(sign)
+            {
+                self.push_flag(flag, None);
+            }
+        }
+        let is_address = word.contains('@') || word.contains("://");
+        let target = match word.split_once(':') {
+            Some((_source, target)) if !is_address => target,
+            _ => word.trim_start_matches('+'),
+        };
+        let text = target.trim_start_matches("refs/heads/");
+        self.items.push(Argument::Operand { text, may_be_value });
+    }
+
+    fn push_flag(&mut self, flag: Flag, value: Option<&'a str>) {
+        if flag.names.is_empty() {
+            // The value names the flag: `kill -s KILL` is `kill -9`.
+            let spelling = lower_case(value.unwrap_or_default());
+            let name = match self.flag(&spelling) {
+                Some(named) => named.names.into(),
+                None => spelling,
+            };
+            self.items.push(Argument::Flag { name, value: None });
+            return;
+        }
+        for name in flag.names.split('+') {
+            let name = name.into();
+            self.items.push(Argument::Flag { name, value });
+        }
+    }
+
+    fn flag(&self, spelling: &str) -> Option<Flag> {
+        self.tables
+            .iter()
+            .find_map(|table| table.flags.get(spelling).copied())
+    }
+
+    fn flag_in_other_case(&self, letter: char) -> Option<Flag> {
+        let other_case = if letter.is_ascii_uppercase() {
+            letter.to_ascii_lowercase()
+        } else {
+            letter.to_ascii_uppercase()
+        };
+        self.flag(other_case.encode_utf8(&mut [0; 4]))
+    }
+
+    /// The one flag that begins with `prefix`. This is only for tools that follow GNU in accepting
+    /// any prefix; the others have more flags than the tables list.
+    fn abbreviated_flag(&self, prefix: &str) -> Option<Flag> {
+        if self.style != Style::Plain || prefix.len() <= 2 {
+            return None;
+        }
+        let flags = self.tables.iter().flat_map(|table| &table.flags);
+        let mut candidates = flags.filter(|(spelling, _)| spelling.starts_with(prefix));
+        let (_, &flag) = candidates.next()?;
+        let is_unambiguous = candidates.next().is_none();
+        is_unambiguous.then_some(flag)
+    }
+
+    fn unaliased(&self, word: &'a str) -> &'a str {
+        let alias = self
+            .aliases
+            .iter()
+            .find(|alias| lists(alias.other_names, word));
+        alias.map_or(word, |alias| alias.name)
     }
 }
 
+/// Splits a flag into its name and the value after `separator`, if it has one.
+fn split_value(flag: &str, separator: char) -> (&str, Option<&str>) {
+    match flag.split_once(separator) {
+        Some((name, value)) => (name, Some(value)),
+        None => (flag, None),
+    }
+}
+
+fn is_optional_group(family: &str, word: &str) -> bool {
+    OPTIONAL_GROUPS
+        .iter()
+        .any(|(programs, groups)| lists(programs, family) && lists(groups, word))
+}
+
+/// Whether a Windows program takes `word` as one or more switches.
 fn is_switches(word: &str) -> bool {
-    let Some(switches) = word
-        .strip_prefix('/')
-        .filter(|_| !word.contains(['*', '\\']))
-    else {
+    let Some(switches) = word.strip_prefix('/') else {
         return false;
     };
+    if switches.contains(['*', '\\']) {
+        return false;
+    }
     // Only single letters run together; anything else is a path, as in `rmdir /tmp/s`.
-    !switches.contains('/')
-        || switches
-            .split('/')
-            .all(|switch| switch.split(':').next().is_some_and(|it| it.len() == 1))
+    let is_one_letter = |switch| {
+        let (name, _value) = split_value(switch, ':');
+        name.len() == 1
+    };
+    !switches.contains('/') || switches.split('/').all(is_one_letter)
 }

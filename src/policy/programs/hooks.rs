@@ -2,18 +2,19 @@
 
 use std::sync::LazyLock;
 
-use rustc_hash::FxHashMap;
-
-use super::{index, lists, lower_case};
+use super::name::lower_case;
+use super::table::{Index, index, lists};
 use crate::policy::value::Arg;
 
+/// The settings of `ssh -o` whose value is a command.
 pub(super) const SSH_COMMAND_SETTINGS: &str =
     "proxycommand localcommand remotecommand knownhostscommand";
 
 struct Hook {
     programs: &'static str,
     options: &'static str,
-    /// Unless empty, the value is `name=text`. The text is a command for these names, or for any after a `!`.
+    /// Unless empty, the value is `name=text`. The text is a command for these names, or for any
+    /// after a `!`.
     settings: &'static str,
 }
 
@@ -27,12 +28,14 @@ const fn hook(programs: &'static str, options: &'static str) -> Hook {
 
 const HOOKS: &[Hook] = &[
     Hook {
-        settings: "core.editor core.fsmonitor core.pager core.sshcommand diff.external sequence.editor",
+        settings: "core.editor core.fsmonitor core.pager core.sshcommand diff.external \
+            sequence.editor",
         ..hook("git", "-c")
     },
     hook(
         "git",
-        "--tree-filter --index-filter --msg-filter --env-filter --extcmd --upload-pack --receive-pack",
+        "--tree-filter --index-filter --msg-filter --env-filter --extcmd --upload-pack \
+         --receive-pack",
     ),
     Hook {
         settings: SSH_COMMAND_SETTINGS,
@@ -45,17 +48,19 @@ const HOOKS: &[Hook] = &[
     hook("ansible", "-a --args"),
 ];
 
-static BY_NAME: LazyLock<FxHashMap<&str, Vec<&Hook>>> =
-    LazyLock::new(|| index(HOOKS, |hook| hook.programs));
+static BY_NAME: LazyLock<Index<Hook>> = LazyLock::new(|| index(HOOKS, |hook| hook.programs));
 
 impl Hook {
+    /// The command in an option's value, if it holds one.
     fn command<'a>(&self, value: &'a str) -> Option<&'a str> {
         if self.settings.is_empty() {
             return Some(value);
         }
         let (name, text) = value.split_once(['=', ' '])?;
-        text.strip_prefix('!')
-            .or_else(|| lists(self.settings, &lower_case(name)).then_some(text))
+        if let Some(command) = text.strip_prefix('!') {
+            return Some(command);
+        }
+        lists(self.settings, &lower_case(name)).then_some(text)
     }
 }
 
@@ -64,18 +69,30 @@ pub(in crate::policy) fn hooks(program: &str, args: &[Arg]) -> Vec<Arg> {
     let Some(hooks) = BY_NAME.get(program) else {
         return Vec::new();
     };
-    let command = |(at, arg): (usize, &Arg)| {
-        let (option, attached) = match arg.text.strip_prefix('-')? {
-            long if long.starts_with('-') => arg.text.split_once('=').unwrap_or((&arg.text, "")),
-            _ => arg.text.split_at_checked(2)?,
-        };
-        let hook = hooks.iter().find(|hook| lists(hook.options, option))?;
-        let (holder, value) = if attached.is_empty() {
-            args.get(at + 1).map(|it| (it, &*it.text))?
-        } else {
-            (arg, attached)
-        };
-        Some(holder.with_text(hook.command(value)?))
-    };
-    args.iter().enumerate().filter_map(command).collect()
+    (0..args.len())
+        .filter_map(|at| command_in_option(hooks, &args[at], args.get(at + 1)))
+        .collect()
+}
+
+/// The command that `arg` gives, if it is the option of one of `hooks`.
+fn command_in_option(hooks: &[&Hook], arg: &Arg, next: Option<&Arg>) -> Option<Arg> {
+    let (option, attached_value) = split_option(&arg.text)?;
+    let hook = hooks.iter().find(|hook| lists(hook.options, option))?;
+    if attached_value.is_empty() {
+        let next = next?;
+        Some(next.with_text(hook.command(&next.text)?))
+    } else {
+        Some(arg.with_text(hook.command(attached_value)?))
+    }
+}
+
+/// Splits `--name=value` or `-xvalue` into the option and its value, which may be empty.
+fn split_option(word: &str) -> Option<(&str, &str)> {
+    if word.starts_with("--") {
+        Some(word.split_once('=').unwrap_or((word, "")))
+    } else if word.starts_with('-') {
+        word.split_at_checked(2)
+    } else {
+        None
+    }
 }

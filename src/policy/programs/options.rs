@@ -1,115 +1,65 @@
 //! The options before a command's first operand, read the way `getopt` reads them.
 
-use super::lists;
+use super::table::lists;
 use crate::policy::value::Arg;
 
 /// Shell options under which the same words run other commands or set other variables.
 const PARSING_OPTIONS: &str = "-a -k -H -i --rcfile --init-file --posix -O";
 const PARSING_OPTION_NAMES: &str = "allexport keyword histexpand history posix";
 
-struct Parsed<'a> {
-    /// With its dashes.
-    name: String,
-    value: Option<(&'a Arg, &'a str)>,
-}
-
 pub(in crate::policy) struct Options<'a> {
-    options: Vec<Parsed<'a>>,
+    options: Vec<ParsedOption<'a>>,
     /// The arguments that were options or their values.
     pub own: &'a [Arg],
     pub operands: &'a [Arg],
     /// Whether `--` ended the options.
-    pub ended: bool,
+    pub has_end_marker: bool,
+}
+
+struct ParsedOption<'a> {
+    /// With its dashes.
+    name: String,
+    value: Option<Value<'a>>,
+}
+
+/// An option's value, which is the whole or the end of an argument.
+#[derive(Clone, Copy)]
+struct Value<'a> {
+    arg: &'a Arg,
+    text: &'a str,
 }
 
 impl<'a> Options<'a> {
-    /// `valued` lists the options that take a value. With `?` after it, an option takes one only in the same word.
-    /// `--*` stands for every long option that is not listed.
+    /// `valued` lists the options that take a value. With `?` after it, an option takes one only
+    /// in the same word. `--*` stands for every long option that is not listed.
     pub fn parse(args: &'a [Arg], valued: &str) -> Self {
-        Self::read(args, valued, false)
+        Reader::new(args, valued, Convention::Getopt).read()
     }
 
-    /// For shells, where `+x` is an option too and a value always comes from the next word.
-    pub fn parse_with_plus(args: &'a [Arg], valued: &str) -> Self {
-        Self::read(args, valued, true)
+    /// The same, for the options of a shell or of `set`.
+    pub fn parse_for_shell(args: &'a [Arg], valued: &str) -> Self {
+        Reader::new(args, valued, Convention::Shell).read()
     }
 
-    fn read(args: &'a [Arg], valued: &str, is_shell: bool) -> Self {
-        let (mut options, mut rest, mut ended) = (Vec::new(), args.iter(), false);
-        let is_option = |arg: &Arg| {
-            arg.text.len() > 1
-                && (arg.text.starts_with('-') || (is_shell && arg.text.starts_with('+')))
-        };
-        while !ended && let Some(arg) = rest.as_slice().first().filter(|arg| is_option(arg)) {
-            rest.next();
-            let mut next_word = || rest.next().map(|next| (next, next.text.as_str()));
-            let text = arg.text.as_str();
-            if text == "--" {
-                ended = true;
-            } else if text.starts_with("--") || (text.len() > 2 && lists(valued, text)) {
-                let (name, attached) = text
-                    .split_once('=')
-                    .map_or((text, None), |(name, value)| (name, Some((arg, value))));
-                let full = unabbreviated(name, valued);
-                let value = attached.or_else(|| {
-                    full.filter(|full| !full.ends_with('?'))
-                        .and_then(|_| next_word())
-                });
-                options.push(Parsed {
-                    name: full
-                        .map_or(name, |full| full.trim_end_matches('?'))
-                        .to_owned(),
-                    value,
-                });
-            } else {
-                for (at, letter) in text.char_indices().skip(1) {
-                    let name = format!("{}{letter}", &text[..1]);
-                    let attached = Some((arg, &text[at + letter.len_utf8()..]))
-                        .filter(|(_, it)| !it.is_empty() && !is_shell);
-                    let value = match valued
-                        .split_ascii_whitespace()
-                        .find_map(|it| it.strip_prefix(&name).filter(|it| matches!(*it, "" | "?")))
-                    {
-                        Some("") => attached.or_else(&mut next_word),
-                        Some(_) => attached,
-                        None => None,
-                    };
-                    options.push(Parsed { name, value });
-                    if value.is_some() && !is_shell {
-                        break;
-                    }
-                }
-            }
-        }
-        let operands = rest.as_slice();
-        Self {
-            options,
-            own: &args[..args.len() - operands.len()],
-            operands,
-            ended,
-        }
-    }
-
+    /// Whether any of the options in `names` was given.
     pub fn has(&self, names: &str) -> bool {
         self.options.iter().any(|option| lists(names, &option.name))
     }
 
     /// The values given to any of the options in `names`.
-    pub fn values<'s>(&'s self, names: &'s str) -> impl Iterator<Item = Arg> + 's {
-        let named = self
-            .options
+    pub fn values(&self, names: &str) -> impl Iterator<Item = Arg> {
+        self.options
             .iter()
-            .filter(move |option| lists(names, &option.name));
-        named
+            .filter(move |option| lists(names, &option.name))
             .filter_map(|option| option.value)
-            .map(|(arg, text)| arg.with_text(text))
+            .map(|value| value.arg.with_text(value.text))
     }
 
-    /// Whether unknown text among them could spell other options. A quoted value of its own could not.
+    /// Whether unknown text among them could spell other options. A quoted value in a word of its
+    /// own could not.
     pub fn are_computed(&self) -> bool {
-        self.own
-            .iter()
-            .any(|arg| arg.loose || (arg.text.starts_with('-') && !arg.is_known()))
+        let is_computed = |arg: &Arg| arg.loose || (arg.text.starts_with('-') && !arg.is_known());
+        self.own.iter().any(is_computed)
     }
 
     /// Whether the options of `set` or of a shell turn on a setting, by its letter or as `-o name`.
@@ -117,26 +67,149 @@ impl<'a> Options<'a> {
         self.has(letter) || self.values("-o").any(|value| value.text == name)
     }
 
-    /// For the options of `set` or of a shell.
+    /// Whether the options of `set` or of a shell may change what later words mean.
     pub fn changes_parsing(&self) -> bool {
+        let is_parsing_option = |name: Arg| lists(PARSING_OPTION_NAMES, &name.text);
         self.has(PARSING_OPTIONS)
-            || self.own.iter().any(|arg| !arg.is_known())
-            || self
-                .values("-o")
-                .any(|name| lists(PARSING_OPTION_NAMES, &name.text))
+            || !self.own.iter().all(Arg::is_known)
+            || self.values("-o").any(is_parsing_option)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Convention {
+    Getopt,
+    /// `+x` is an option too, and a letter's value always comes from the next word.
+    Shell,
+}
+
+/// Whether a one-letter option takes a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Takes {
+    Nothing,
+    AttachedValue,
+    /// From the rest of its word, or else from the next.
+    Value,
+}
+
+struct Reader<'a, 'v> {
+    args: &'a [Arg],
+    valued: &'v str,
+    convention: Convention,
+    unread: &'a [Arg],
+    options: Vec<ParsedOption<'a>>,
+}
+
+impl<'a, 'v> Reader<'a, 'v> {
+    fn new(args: &'a [Arg], valued: &'v str, convention: Convention) -> Self {
+        Self {
+            args,
+            valued,
+            convention,
+            unread: args,
+            options: Vec::new(),
+        }
+    }
+
+    fn read(mut self) -> Options<'a> {
+        let mut has_end_marker = false;
+        while let [arg, rest @ ..] = self.unread
+            && self.is_option(&arg.text)
+        {
+            self.unread = rest;
+            let text = arg.text.as_str();
+            if text == "--" {
+                has_end_marker = true;
+                break;
+            }
+            // A listed option such as node's `-pe` is one option, despite its single dash.
+            if text.starts_with("--") || (text.len() > 2 && lists(self.valued, text)) {
+                self.read_long(arg);
+            } else {
+                self.read_letters(arg);
+            }
+        }
+        Options {
+            options: self.options,
+            own: &self.args[..self.args.len() - self.unread.len()],
+            operands: self.unread,
+            has_end_marker,
+        }
+    }
+
+    fn is_option(&self, text: &str) -> bool {
+        let has_sign = text.starts_with('-')
+            || (self.convention == Convention::Shell && text.starts_with('+'));
+        has_sign && text.len() > 1
+    }
+
+    fn next_word(&mut self) -> Option<Value<'a>> {
+        let arg = self.unread.split_off_first()?;
+        Some(Value {
+            arg,
+            text: &arg.text,
+        })
+    }
+
+    /// Reads `--name`, `--name=value` or `--name value`.
+    fn read_long(&mut self, arg: &'a Arg) {
+        let (mut name, mut value) = match arg.text.split_once('=') {
+            Some((name, text)) => (name, Some(Value { arg, text })),
+            None => (arg.text.as_str(), None),
+        };
+        if let Some(listed) = unabbreviated(name, self.valued) {
+            if value.is_none() && !listed.ends_with('?') {
+                value = self.next_word();
+            }
+            name = listed.trim_end_matches('?');
+        }
+        self.options.push(ParsedOption {
+            name: name.to_owned(),
+            value,
+        });
+    }
+
+    /// Reads `-abc`, in which the first letter that takes a value takes the rest of the word.
+    fn read_letters(&mut self, arg: &'a Arg) {
+        let (sign, letters) = arg.text.split_at(1);
+        for (at, letter) in letters.char_indices() {
+            let name = format!("{sign}{letter}");
+            let rest = &letters[at + letter.len_utf8()..];
+            let takes = self.what_it_takes(&name);
+            if takes != Takes::Nothing && self.convention == Convention::Getopt && !rest.is_empty()
+            {
+                let value = Some(Value { arg, text: rest });
+                self.options.push(ParsedOption { name, value });
+                return;
+            }
+            let value = match takes {
+                Takes::Value => self.next_word(),
+                Takes::AttachedValue | Takes::Nothing => None,
+            };
+            self.options.push(ParsedOption { name, value });
+        }
+    }
+
+    fn what_it_takes(&self, name: &str) -> Takes {
+        for listed in self.valued.split_ascii_whitespace() {
+            match listed.strip_prefix(name) {
+                Some("") => return Takes::Value,
+                Some("?") => return Takes::AttachedValue,
+                _ => {}
+            }
+        }
+        Takes::Nothing
     }
 }
 
 /// The option in `valued` that `name` is, or abbreviates.
 fn unabbreviated<'v>(name: &'v str, valued: &'v str) -> Option<&'v str> {
-    let all = || valued.split_ascii_whitespace();
-    all()
-        .find(|option| option.trim_end_matches('?') == name)
-        .or_else(|| {
-            if lists(valued, "--*") {
-                Some(name)
-            } else {
-                all().find(|option| option.starts_with(name))
-            }
-        })
+    let listed = || valued.split_ascii_whitespace();
+    if let Some(exact) = listed().find(|option| option.trim_end_matches('?') == name) {
+        Some(exact)
+    } else if lists(valued, "--*") {
+        Some(name)
+    } else {
+        listed().find(|option| option.starts_with(name))
+    }
 }

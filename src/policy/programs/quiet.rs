@@ -2,127 +2,123 @@
 
 use std::sync::LazyLock;
 
-use rustc_hash::FxHashMap;
-
-use super::{Output, index, lists, output_of};
+use super::options::Options;
+use super::output::{Output, output_of};
+use super::table::{Index, index, lists};
 use crate::policy::value::Arg;
 
+/// What a program does with its operands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operands {
-    Live,
+    /// It may act on any of them.
+    Active,
     /// The first is a pattern, unless an option gave one.
     Pattern,
+    /// It acts on none of its arguments.
     Quiet,
 }
 
-struct Quiet {
+/// Which arguments of a command are quiet.
+struct Row {
     programs: &'static str,
     /// Empty for all of them.
     subcommands: &'static str,
     /// Options whose value is quiet.
-    options: &'static str,
+    quiet_options: &'static str,
     /// Other options that take a value, which must not be mistaken for the pattern.
-    valued: &'static str,
+    valued_options: &'static str,
     operands: Operands,
 }
 
 const fn row(
     programs: &'static str,
     subcommands: &'static str,
-    options: &'static str,
+    quiet_options: &'static str,
     operands: Operands,
-) -> Quiet {
-    Quiet {
+) -> Row {
+    Row {
         programs,
         subcommands,
-        options,
-        valued: "",
+        quiet_options,
+        valued_options: "",
         operands,
     }
 }
 
-const GIVES_PATTERN: &str = "-e -f --regexp --expression --file --from-file";
-const SEARCH_OPTIONS: &str = "-e --regexp --exclude --exclude-dir";
-const SEARCH_VALUED: &str =
+/// Options that give the pattern, so that the first operand is none.
+const PATTERN_OPTIONS: &str = "-e -f --regexp --expression --file --from-file";
+const SEARCH_QUIET_OPTIONS: &str = "-e --regexp --exclude --exclude-dir";
+const SEARCH_VALUED_OPTIONS: &str =
     "-A -B -C -f -g -m -t --file --glob --include --max-count --type --context";
 
-const QUIET: &[Quiet] = &[
+const ROWS: &[Row] = &[
     row(
-        "echo printf : [ test true logger say notify-send man help apropos which type declare local readonly typeset",
+        "echo printf : [ test true logger say notify-send man help apropos which type declare \
+         local readonly typeset",
         "",
         "",
         Operands::Quiet,
     ),
-    Quiet {
-        valued: SEARCH_VALUED,
+    Row {
+        valued_options: SEARCH_VALUED_OPTIONS,
         ..row(
             "grep egrep fgrep zgrep rg ag ack",
             "",
-            SEARCH_OPTIONS,
+            SEARCH_QUIET_OPTIONS,
             Operands::Pattern,
         )
     },
     row("findstr fd locate pgrep", "", "", Operands::Pattern),
-    Quiet {
-        valued: "-f --file",
+    Row {
+        valued_options: "-f --file",
         ..row("sed", "", "-e --expression", Operands::Pattern)
     },
-    Quiet {
-        valued: "-f -F -v --from-file",
+    Row {
+        valued_options: "-f -F -v --from-file",
         ..row("awk gawk mawk jq yq", "", "", Operands::Pattern)
     },
     row(
         "find",
         "",
         "-name -iname -path -ipath -regex -iregex -printf",
-        Operands::Live,
+        Operands::Active,
     ),
-    row("tar rsync zip du diff", "", "--exclude", Operands::Live),
-    Quiet {
-        valued: SEARCH_VALUED,
-        ..row("git", "grep", SEARCH_OPTIONS, Operands::Pattern)
+    row("tar rsync zip du diff", "", "--exclude", Operands::Active),
+    Row {
+        valued_options: SEARCH_VALUED_OPTIONS,
+        ..row("git", "grep", SEARCH_QUIET_OPTIONS, Operands::Pattern)
     },
     row(
         "git",
         "log show diff shortlog rev-list reflog",
         "--grep -S -G --author --format --pretty",
-        Operands::Live,
+        Operands::Active,
     ),
     row(
         "git hg svn jj",
         "commit ci tag merge stash notes revert describe",
         "-m --message --trailer --author",
-        Operands::Live,
+        Operands::Active,
     ),
     row(
         "gh glab",
         "pr issue release mr search",
         "-t -b -m -n -d -S --title --body --message --notes --description --search",
-        Operands::Live,
+        Operands::Active,
     ),
-    row("pytest", "", "-k", Operands::Live),
-    row("journalctl", "", "-g --grep", Operands::Live),
+    row("pytest", "", "-k", Operands::Active),
+    row("journalctl", "", "-g --grep", Operands::Active),
 ];
 
 /// Programs that only count, show, compare or store their input.
-const QUIET_READERS: &str = "wc less more nl fold fmt column diff cmp md5sum sha1sum sha256sum shasum base64 pbcopy \
-    xclip mapfile dd sponge";
+const QUIET_READERS: &str = "\
+    wc less more nl fold fmt column diff cmp md5sum sha1sum sha256sum shasum base64 pbcopy xclip \
+    mapfile dd sponge";
 
-static BY_NAME: LazyLock<FxHashMap<&str, Vec<&Quiet>>> =
-    LazyLock::new(|| index(QUIET, |quiet| quiet.programs));
+/// Options that take a value, and may stand before a subcommand.
+const GLOBAL_OPTIONS: &str = "-C -c -R --git-dir --work-tree --repo";
 
-/// The row for a command, and the index of the first argument that the row describes.
-fn row_for(program: &str, args: &[Arg]) -> Option<(&'static Quiet, usize)> {
-    BY_NAME.get(program)?.iter().find_map(|&quiet| {
-        if quiet.subcommands.is_empty() {
-            return Some((quiet, 1));
-        }
-        let operands =
-            super::Options::parse(args.get(1..)?, "-C -c -R --git-dir --work-tree --repo").operands;
-        lists(quiet.subcommands, &operands.first()?.text)
-            .then_some((quiet, args.len() - operands.len() + 1))
-    })
-}
+static BY_NAME: LazyLock<Index<Row>> = LazyLock::new(|| index(ROWS, |row| row.programs));
 
 /// Whether a phrase in the command's input reaches something that may act on it.
 pub(in crate::policy) fn searches_input(program: &str, args: &[Arg]) -> bool {
@@ -133,58 +129,91 @@ pub(in crate::policy) fn searches_input(program: &str, args: &[Arg]) -> bool {
 
 /// The arguments, with the name, in which a phrase counts.
 pub(in crate::policy) fn handed_args<'a>(program: &str, args: &'a [Arg]) -> Vec<&'a Arg> {
-    let Some((quiet, start)) = row_for(program, args) else {
+    let Some((row, start)) = row_for(program, args) else {
         return args.iter().collect();
     };
-    let (mut handed, mut operands): (Vec<&Arg>, Vec<&Arg>) =
-        (args[..start].iter().collect(), Vec::new());
-    let mut wants_pattern = quiet.operands == Operands::Pattern;
+    let mut active: Vec<&Arg> = args[..start].iter().collect();
+    if row.operands == Operands::Quiet {
+        return active;
+    }
+    let mut operands: Vec<&Arg> = Vec::new();
+    let mut first_operand_is_pattern = row.operands == Operands::Pattern;
     let mut rest = args[start..].iter();
     while let Some(arg) = rest.next() {
-        if quiet.operands == Operands::Quiet {
-            break;
-        }
         if arg.text == "--" {
             operands.extend(rest.by_ref());
-        } else if !arg.text.starts_with('-') && quiet.operands == Operands::Pattern {
+        } else if !arg.text.starts_with('-') && row.operands == Operands::Pattern {
             operands.push(arg);
-        } else if let Some((option, has_value)) = valued_option(&arg.text, quiet) {
-            wants_pattern &= !lists(GIVES_PATTERN, option);
-            let value = if has_value { None } else { rest.next() };
-            if !lists(quiet.options, option) {
-                handed.extend(std::iter::once(arg).chain(value));
+        } else if let Some(option) = row.valued_option(&arg.text) {
+            if lists(PATTERN_OPTIONS, option.name) {
+                first_operand_is_pattern = false;
+            }
+            let separate_value = if option.holds_value {
+                None
+            } else {
+                rest.next()
+            };
+            if !lists(row.quiet_options, option.name) {
+                active.push(arg);
+                active.extend(separate_value);
             }
         } else {
-            handed.push(arg);
+            active.push(arg);
         }
     }
-    handed.extend(operands.into_iter().skip(wants_pattern.into()));
-    handed
+    let patterns = usize::from(first_operand_is_pattern);
+    active.extend(operands.into_iter().skip(patterns));
+    active
 }
 
-/// The option in `word` that takes a value, and whether the word holds the value too.
-fn valued_option(word: &str, quiet: &Quiet) -> Option<(&'static str, bool)> {
-    let options = || {
-        quiet
-            .options
-            .split_ascii_whitespace()
-            .chain(quiet.valued.split_ascii_whitespace())
-    };
-    let name = word.split('=').next()?;
-    if let Some(option) = options().find(|option| *option == name) {
-        return Some((option, name.len() < word.len()));
+/// The row for a command, and the index of the first argument that the row describes.
+fn row_for(program: &str, args: &[Arg]) -> Option<(&'static Row, usize)> {
+    let rows = BY_NAME.get(program)?;
+    rows.iter()
+        .find_map(|&row| Some((row, row.first_described(args)?)))
+}
+
+/// An option that takes a value.
+struct ValuedOption {
+    name: &'static str,
+    /// The value is in the same word.
+    holds_value: bool,
+}
+
+impl Row {
+    /// The index of the argument after the name and the subcommand, if the row is for this command.
+    fn first_described(&self, args: &[Arg]) -> Option<usize> {
+        if self.subcommands.is_empty() {
+            return Some(1);
+        }
+        let operands = Options::parse(args.get(1..)?, GLOBAL_OPTIONS).operands;
+        let (subcommand, rest) = operands.split_first()?;
+        lists(self.subcommands, &subcommand.text).then_some(args.len() - rest.len())
     }
-    let letters = word
-        .strip_prefix('-')
-        .filter(|letters| !letters.starts_with('-'))?;
-    letters
-        .bytes()
-        .take_while(u8::is_ascii_alphabetic)
-        .enumerate()
-        .find_map(|(at, letter)| {
-            Some((
-                options().find(|option| option.as_bytes() == [b'-', letter])?,
-                at + 1 < letters.len(),
-            ))
-        })
+
+    /// The option in `word` that takes a value, if there is one.
+    fn valued_option(&self, word: &str) -> Option<ValuedOption> {
+        let listed = || {
+            let quiet = self.quiet_options.split_ascii_whitespace();
+            quiet.chain(self.valued_options.split_ascii_whitespace())
+        };
+        let written = word.split('=').next()?;
+        if let Some(name) = listed().find(|&option| option == written) {
+            let holds_value = written.len() < word.len();
+            return Some(ValuedOption { name, holds_value });
+        }
+        // It may be one of several letters, as the `m` in `-am`.
+        let letters = word.strip_prefix('-')?;
+        for (at, letter) in letters
+            .bytes()
+            .take_while(u8::is_ascii_alphabetic)
+            .enumerate()
+        {
+            if let Some(name) = listed().find(|option| option.as_bytes() == [b'-', letter]) {
+                let holds_value = at + 1 < letters.len();
+                return Some(ValuedOption { name, holds_value });
+            }
+        }
+        None
+    }
 }

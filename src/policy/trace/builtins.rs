@@ -300,16 +300,16 @@ impl Tracer<'_> {
     }
 
     fn set(&mut self, args: &[Arg], span: Span) -> Flow {
-        let options = Options::parse_with_plus(args, "-o +o");
+        let options = Options::parse_for_shell(args, "-o +o");
         self.scope.frame.uncertain |= options.turns_on("-u", "nounset");
         self.scope.frame.exports_all |= options.turns_on("-a", "allexport");
         if options.changes_parsing()
-            || (!options.ended && options.operands.first().is_some_and(could_be_option))
+            || (!options.has_end_marker && options.operands.first().is_some_and(could_be_option))
         {
             self.observer
                 .opaque("a shell option changes what later words mean", span)?;
         }
-        if options.ended || !options.operands.is_empty() {
+        if options.has_end_marker || !options.operands.is_empty() {
             self.scope.frame.positional = Some(options.operands.into());
         }
         Ok(())

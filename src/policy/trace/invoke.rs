@@ -55,9 +55,7 @@ impl Tracer<'_> {
             args,
             own_args: launch.as_ref().map(|launch| launch.own_args),
             inner_command: launch.as_ref().and_then(Launch::inner_command),
-            script: launch
-                .as_ref()
-                .and_then(|launch| launch.payload.script_file()),
+            script: launch.as_ref().and_then(|launch| launch.script_file()),
             inline_code: inline.as_ref(),
             by_shell,
             may_be_namesake: matches!(lookup, Lookup::ProgramOrTask | Lookup::AnythingOrTask)

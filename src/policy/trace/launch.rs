@@ -9,13 +9,13 @@ use super::scope::Items;
 use super::script::OnError;
 use super::{Flow, Reach, Stance, Tracer};
 use crate::policy::path;
-use crate::policy::programs::{Context, Grammar, Launch, Payload};
+use crate::policy::programs::{Context, Grammar, Launch, Payload, PerItem};
 use crate::policy::syntax::Span;
 use crate::policy::value::{Arg, Marks, Stream, UNKNOWN, UNKNOWN_TEXT};
 
 impl Tracer<'_> {
     pub(super) fn launch(&mut self, launch: &Launch, args: &[Arg], span: Span) -> Flow {
-        if let Some(why) = launch.obscurity {
+        if let Some(why) = launch.why_opaque {
             self.observer.opaque(why, span)?;
         }
         if launch.context == Context::SameShell {
@@ -59,9 +59,15 @@ impl Tracer<'_> {
                 self.invoke(rest, span_of(rest), lookup)
             }
             Payload::Task => self.invoke(rest, span_of(rest), Lookup::ProgramOrTask),
-            Payload::Script { code, parameters } => {
+            Payload::Script {
+                code,
+                first_parameter,
+            } => {
                 if !same_shell {
-                    self.set_parameters(args.get(*parameters..).unwrap_or_default());
+                    self.set_parameters(
+                        args.get(first_parameter.unwrap_or(args.len())..)
+                            .unwrap_or_default(),
+                    );
                 }
                 // Another machine's shell, or the arguments that a tool fills in, may make sense of what we cannot.
                 let on_error = if launch.context == Context::Elsewhere {
@@ -87,10 +93,10 @@ impl Tracer<'_> {
             Payload::File(file) => {
                 self.conditionally(|tracer| tracer.script_file(&args[*file], grammar, span))
             }
-            Payload::PerItem {
+            Payload::PerItem(PerItem {
                 placeholder,
                 as_script,
-            } => self.per_item(rest, placeholder.as_deref(), *as_script, span),
+            }) => self.per_item(rest, placeholder.as_deref(), *as_script, span),
             Payload::Find { commands, found } => self.find(args, commands, found.as_deref()),
         }
     }

@@ -1,83 +1,31 @@
 //! Programs and builtins that run another command, and where in their arguments it stands.
 
-use super::Grammar;
+use super::grammar::Grammar;
 use super::launch::Context;
+use super::wrapper::{ALL_OPERANDS, Runs, Wrapper};
 
-/// For a wrapper whose operands are all its own, so that only an option or a marker gives it a command.
-pub(super) const ALL: usize = usize::MAX;
-
-/// How the words after a wrapper's own become a command.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Runs {
-    /// They are a program and its arguments.
-    Command,
-    /// The same, unless the first names a task of the tool's or an argument of an image's entry point.
-    Task,
-    /// They are joined with spaces and given to a shell.
-    Script,
-    /// Each is given to a shell of its own.
-    Scripts,
-    /// Several are a program and its arguments; a single one is given to a shell.
-    CommandOrScript,
-    /// They are a command, to which items from standard input are added.
-    PerItem,
-    /// The same, given to a shell.
-    ScriptPerItem,
-    /// They are not a command: only an option, or standard input, holds one.
-    Nothing,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Wrapper {
-    pub names: &'static str,
-    /// Words that must come first, as in `docker exec`; `|` separates alternatives.
-    pub subcommand: &'static str,
-    /// Options that take a value; see [`super::Options::parse`].
-    pub valued: &'static str,
-    /// How many operands precede the command, such as a duration or a host.
-    pub operands: usize,
-    /// Words after which the command stands, wherever they are.
-    pub marker: &'static str,
-    pub runs: Runs,
-    pub context: Context,
-    /// The shell that gets the script; `None` is the one already running.
-    pub grammar: Option<Grammar>,
-    /// Options whose value is a script.
-    pub script: &'static str,
-    /// Options whose value is the working directory.
-    pub directory: &'static str,
-    /// Options whose value sets (`NAME=value`) or unsets (`NAME`) a variable.
-    pub setting: &'static str,
-    /// Options with which no command runs.
-    pub inert: &'static str,
-    /// Options with which something may run that the arguments do not show.
-    pub obscure: &'static str,
-    /// Words of the form `NAME=value` may precede the command.
-    pub assigns: bool,
-    /// Without a command it starts a shell, which reads standard input.
-    pub opens_shell: bool,
-}
-
-const fn local(names: &'static str, valued: &'static str) -> Wrapper {
+/// The command runs here, as a child process.
+const fn local(names: &'static str, valued_options: &'static str) -> Wrapper {
     Wrapper {
         names,
         subcommand: "",
-        valued,
+        valued_options,
         operands: 0,
         marker: "",
         runs: Runs::Command,
         context: Context::Child,
         grammar: Some(Grammar::Sh),
-        script: "",
-        directory: "",
-        setting: "",
-        inert: "",
-        obscure: "",
-        assigns: false,
+        script_options: "",
+        directory_options: "",
+        variable_options: "",
+        no_command_options: "",
+        opaque_options: "",
+        takes_assignments: false,
         opens_shell: false,
     }
 }
 
+/// The command runs in the shell itself.
 const fn builtin(names: &'static str) -> Wrapper {
     Wrapper {
         context: Context::SameShell,
@@ -87,33 +35,39 @@ const fn builtin(names: &'static str) -> Wrapper {
 }
 
 /// The command runs as another user, in a container or on another machine.
-const fn elsewhere(names: &'static str, valued: &'static str) -> Wrapper {
+const fn elsewhere(names: &'static str, valued_options: &'static str) -> Wrapper {
     Wrapper {
         context: Context::Elsewhere,
-        ..local(names, valued)
+        ..local(names, valued_options)
     }
 }
 
 /// The command runs here, in an environment that the tool prepares.
-const fn tool(names: &'static str, subcommand: &'static str, valued: &'static str) -> Wrapper {
+const fn tool(
+    names: &'static str,
+    subcommand: &'static str,
+    valued_options: &'static str,
+) -> Wrapper {
     Wrapper {
         subcommand,
         runs: Runs::Task,
         context: Context::Prepared,
-        ..local(names, valued)
+        ..local(names, valued_options)
     }
 }
 
 /// Most long options of container tools take a value, so the list is of those that do not.
-const CONTAINER_OPTIONS: &str = "-a -c -e -f -h -H -l -m -p -u -v -w --* --build? --compatibility? --debug? --detach? \
-    --disable-content-trust? --dry-run? --help? --init? --interactive? --latest? --no-deps? --no-healthcheck? \
-    --no-TTY? --no-tty? --oom-kill-disable? --privileged? --publish-all? --quiet? --quiet-pull? --read-only? \
-    --remove-orphans? --replace? --rm? --service-ports? --sig-proxy? --tls? --tlsverify? --tty? --use-aliases?";
+const CONTAINER_OPTIONS: &str = "\
+    -a -c -e -f -h -H -l -m -p -u -v -w --* --build? --compatibility? --debug? --detach? \
+    --disable-content-trust? --dry-run? --help? --init? --interactive? --latest? --no-deps? \
+    --no-healthcheck? --no-TTY? --no-tty? --oom-kill-disable? --privileged? --publish-all? \
+    --quiet? --quiet-pull? --read-only? --remove-orphans? --replace? --rm? --service-ports? \
+    --sig-proxy? --tls? --tlsverify? --tty? --use-aliases?";
 
 pub(super) const WRAPPERS: &[Wrapper] = &[
     builtin("builtin"),
     Wrapper {
-        inert: "-v -V",
+        no_command_options: "-v -V",
         ..builtin("command")
     },
     Wrapper {
@@ -137,7 +91,7 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
     ),
     local("nice", "-n --adjustment"),
     Wrapper {
-        inert: "-p -P -u",
+        no_command_options: "-p -P -u",
         ..local("ionice", "-c -n -p -P -u --class --classdata")
     },
     local("stdbuf", "-i -o -e --input --output --error"),
@@ -150,7 +104,8 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
     local("prlimit", "-o -p --output --pid"),
     local(
         "setpriv",
-        "--reuid --regid --groups --inh-caps --ambient-caps --bounding-set --securebits --pdeathsig",
+        "--reuid --regid --groups --inh-caps --ambient-caps --bounding-set --securebits \
+         --pdeathsig",
     ),
     local(
         "xvfb-run",
@@ -159,7 +114,7 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
     local("sshpass", "-p -f -d -P"),
     local("rlwrap", "-a? -f -H -s -S -C -P"),
     Wrapper {
-        setting: "-E",
+        variable_options: "-E",
         ..local(
             "strace ltrace",
             "-a -b -e -E -I -o -O -p -P -s -S -u -X --output",
@@ -171,7 +126,7 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
     },
     Wrapper {
         operands: 1,
-        inert: "-p --pid",
+        no_command_options: "-p --pid",
         ..local("taskset chrt", "-T -P -D")
     },
     Wrapper {
@@ -180,68 +135,69 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
     },
     Wrapper {
         operands: 1,
-        script: "-c --command",
+        script_options: "-c --command",
         ..local(
             "flock",
             "-c -w -E --command --timeout --wait --conflict-exit-code",
         )
     },
     Wrapper {
-        assigns: true,
-        directory: "-C --chdir",
-        setting: "-u --unset",
-        script: "-S --split-string",
-        obscure: "-S --split-string",
+        takes_assignments: true,
+        directory_options: "-C --chdir",
+        variable_options: "-u --unset",
+        script_options: "-S --split-string",
+        opaque_options: "-S --split-string",
         ..local(
             "env genv",
             "-a -u -C -S -P --argv0 --unset --chdir --split-string",
         )
     },
     Wrapper {
-        assigns: true,
+        takes_assignments: true,
         ..local("cross-env", "")
     },
     Wrapper {
         runs: Runs::Script,
-        obscure: "-x --exec",
+        opaque_options: "-x --exec",
         ..local("watch", "-n -q -d? --interval --equexit")
     },
     Wrapper {
         runs: Runs::Nothing,
         operands: 1,
-        script: "-c --command",
+        script_options: "-c --command",
         opens_shell: true,
         ..local("script", "-c -B -E -I -O -T -m -o --command")
     },
     Wrapper {
         runs: Runs::PerItem,
-        obscure: "--process-slot-var",
+        opaque_options: "--process-slot-var",
         ..local(
             "xargs gxargs",
-            "-a -d -e? -E -i? -I -J -l? -L -n -P -s --arg-file --delimiter --max-args --max-chars --max-procs \
-             --process-slot-var --replace?",
+            "-a -d -e? -E -i? -I -J -l? -L -n -P -s --arg-file --delimiter --max-args --max-chars \
+             --max-procs --process-slot-var --replace?",
         )
     },
     Wrapper {
         runs: Runs::ScriptPerItem,
         ..local(
             "parallel",
-            "-a -C -d -I -j -L -n -N -P -S --colsep --delay --halt --joblog --jobs --results --timeout",
+            "-a -C -d -I -j -L -n -N -P -S --colsep --delay --halt --joblog --jobs --results \
+             --timeout",
         )
     },
     Wrapper {
         runs: Runs::Nothing,
-        operands: ALL,
-        inert: "-l -r -d -c -f",
+        operands: ALL_OPERANDS,
+        no_command_options: "-l -r -d -c -f",
         opens_shell: true,
         ..elsewhere("at batch", "-f -q -t")
     },
     Wrapper {
-        assigns: true,
+        takes_assignments: true,
         opens_shell: true,
         context: Context::Prepared,
-        directory: "-D --chdir",
-        inert: "-e -l -v -K -V --edit --list --validate",
+        directory_options: "-D --chdir",
+        no_command_options: "-e -l -v -K -V --edit --list --validate",
         ..local(
             "sudo doas pkexec run0",
             "-C -D -g -h -p -r -R -t -T -u -U --chdir --group --host --prompt --user --login?",
@@ -250,12 +206,12 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
     Wrapper {
         runs: Runs::Nothing,
         operands: 2,
-        script: "-c --command",
+        script_options: "-c --command",
         opens_shell: true,
         ..elsewhere("su sg", "-c -g -G -s -w --command --group --shell")
     },
     Wrapper {
-        script: "-c --command",
+        script_options: "-c --command",
         ..elsewhere("runuser", "-c -g -G -s -u --command --group --shell --user")
     },
     Wrapper {
@@ -286,8 +242,8 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
         operands: 1,
         runs: Runs::Script,
         opens_shell: true,
-        inert: "-G -N -O -Q -V -W",
-        obscure: "-F",
+        no_command_options: "-G -N -O -Q -V -W",
+        opaque_options: "-F",
         ..elsewhere(
             "ssh autossh rsh",
             "-b -B -c -D -e -E -F -i -I -J -l -L -m -o -O -p -P -Q -R -S -w -W",
@@ -297,8 +253,8 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
         subcommand: "exec|run|container exec|container run|compose exec|compose run",
         operands: 1,
         runs: Runs::Task,
-        script: "--entrypoint",
-        directory: "-w --workdir",
+        script_options: "--entrypoint",
+        directory_options: "-w --workdir",
         ..elsewhere(
             "docker podman nerdctl docker-compose podman-compose",
             CONTAINER_OPTIONS,
@@ -321,31 +277,31 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
     Wrapper {
         subcommand: "compute ssh",
         runs: Runs::Nothing,
-        operands: ALL,
-        script: "--command",
+        operands: ALL_OPERANDS,
+        script_options: "--command",
         opens_shell: true,
         ..elsewhere("gcloud", "--command")
     },
     Wrapper {
         subcommand: "rebase",
         runs: Runs::Nothing,
-        operands: ALL,
-        script: "-x --exec",
+        operands: ALL_OPERANDS,
+        script_options: "-x --exec",
         ..local("git", "-C -c -x --exec")
     },
     Wrapper {
-        operands: ALL,
+        operands: ALL_OPERANDS,
         marker: "--args",
         ..local("gdb", "")
     },
     Wrapper {
-        operands: ALL,
+        operands: ALL_OPERANDS,
         marker: "-x -X --exec --exec-batch",
         runs: Runs::PerItem,
         ..local("fd fdfind", "")
     },
     Wrapper {
-        operands: ALL,
+        operands: ALL_OPERANDS,
         marker: "--",
         ..tool("dotenv doppler op aws-vault mise bwrap", "", "")
     },
@@ -359,7 +315,7 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
     },
     Wrapper {
         runs: Runs::Scripts,
-        obscure: "-p -s -c --prepare --setup --cleanup",
+        opaque_options: "-p -s -c --prepare --setup --cleanup",
         ..local("hyperfine", "-c -m -M -n -p -r -s -w --*")
     },
     Wrapper {
@@ -409,7 +365,7 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
         subcommand: "ssh",
         runs: Runs::Nothing,
         operands: 1,
-        script: "-c --command",
+        script_options: "-c --command",
         opens_shell: true,
         ..elsewhere("vagrant", "-c --command")
     },
@@ -427,11 +383,11 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
         ..elsewhere("tmux", "-L -N -S -t")
     },
     Wrapper {
-        script: "-c --call",
+        script_options: "-c --call",
         ..tool("npx bunx", "", "-c -p --call --package")
     },
     Wrapper {
-        script: "-c --call",
+        script_options: "-c --call",
         ..tool(
             "npm",
             "exec|x",
@@ -439,7 +395,7 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
         )
     },
     Wrapper {
-        inert: "-X -r -x -v",
+        no_command_options: "-X -r -x -v",
         ..tool("screen", "", "-c -e -h -p -S -t -T")
     },
     Wrapper {
@@ -472,12 +428,12 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
     },
     Wrapper {
         runs: Runs::Nothing,
-        operands: ALL,
-        script: "--run --command",
+        operands: ALL_OPERANDS,
+        script_options: "--run --command",
         ..tool("nix-shell", "", "-A -I --run --command")
     },
     Wrapper {
-        operands: ALL,
+        operands: ALL_OPERANDS,
         marker: "-c --command",
         ..tool("nix", "develop|shell", "")
     },
