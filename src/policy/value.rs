@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use crate::policy::syntax::Span;
+use super::syntax::Span;
 
-/// Stands for text that cannot be known. No argument can hold a real NUL, and the parser treats it as a letter, so
-/// it survives concatenation and nested scripts.
+/// Stands for text that cannot be known. No argument can hold a real NUL, and the parser treats it
+/// as a letter, so it survives concatenation and nested scripts.
 pub(super) const UNKNOWN: char = '\0';
 pub(super) const UNKNOWN_TEXT: &str = "\0";
 
@@ -16,7 +16,9 @@ const MAX_STAGES: usize = 32;
 /// Says that text came out of a command which matched one stage of an entry such as `curl | sh`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Stage {
+    /// The entry's position in the blacklist.
     pub entry: usize,
+    /// The stage's position in the entry.
     pub index: usize,
     pub span: Span,
 }
@@ -30,25 +32,34 @@ pub(super) struct Marks {
 }
 
 impl Marks {
+    /// The marks of text that may hold any of `args`.
+    pub fn of_all(args: &[Arg]) -> Self {
+        let mut all = Self::default();
+        for arg in args {
+            all.merge(&arg.marks);
+        }
+        all
+    }
+
     pub fn add(&mut self, stage: Stage) {
-        let is_new = self
-            .stages
-            .iter()
-            .all(|known| (known.entry, known.index) != (stage.entry, stage.index));
-        if is_new && self.stages.len() < MAX_STAGES {
+        let is_same = |known: &Stage| known.entry == stage.entry && known.index == stage.index;
+        if self.stages.len() < MAX_STAGES && !self.stages.iter().any(is_same) {
             self.stages.push(stage);
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.from_caller |= other.from_caller;
-        other.stages.iter().for_each(|&stage| self.add(stage));
+        for &stage in &other.stages {
+            self.add(stage);
+        }
     }
 }
 
 /// One argument after expansion.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Arg {
+    /// With [`UNKNOWN`] for each part that cannot be known.
     pub text: String,
     pub span: Span,
     /// The shell may turn it into any number of other words, by globbing or splitting.
@@ -69,6 +80,7 @@ impl Arg {
         }
     }
 
+    /// Whether the program gets exactly this text, as one argument.
     pub fn is_known(&self) -> bool {
         !self.loose && !self.text.contains(UNKNOWN)
     }
@@ -76,25 +88,28 @@ impl Arg {
     /// The same argument with other text, such as an option's value.
     pub fn with_text(&self, text: impl Into<String>) -> Self {
         Self {
-            text: text.into(),
-            span: self.span,
             loose: self.loose,
             marks: self.marks.clone(),
-            ..Self::default()
+            ..Self::new(text, self.span)
         }
+    }
+
+    /// The bytes in `args`, counting a separator after each.
+    pub fn total_len(args: &[Self]) -> usize {
+        args.iter().map(|arg| arg.text.len() + 1).sum()
     }
 
     /// The arguments as one, the way `eval` and `ssh` see them.
     pub fn join(args: &[Self]) -> Self {
-        let text = String::with_capacity(args.iter().map(|arg| arg.text.len() + 1).sum());
-        let mut joined = Self {
-            text,
-            ..Self::default()
-        };
+        let mut joined = Self::new(
+            String::with_capacity(Self::total_len(args)),
+            Span::default(),
+        );
         for (index, arg) in args.iter().enumerate() {
-            joined
-                .text
-                .extend([if index == 0 { "" } else { " " }, &arg.text]);
+            if index > 0 {
+                joined.text.push(' ');
+            }
+            joined.text.push_str(&arg.text);
             joined.span = joined.span.cover(arg.span);
             joined.loose |= arg.loose;
             joined.marks.merge(&arg.marks);
@@ -118,28 +133,40 @@ pub(super) struct Stream {
     /// The real text is some selection or rewriting of this.
     pub approximate: bool,
     /// A command may have read part of it already.
-    pub disturbed: Cell<bool>,
+    pub partly_read: Cell<bool>,
     /// Lets an observer search a long stream once, however many commands share it.
     pub searched: Cell<bool>,
 }
 
 impl Stream {
-    pub fn unknown(marks: Marks) -> Self {
+    pub fn new(text: impl Into<String>, span: Span, marks: Marks) -> Self {
         Self {
-            text: UNKNOWN.into(),
+            text: text.into(),
+            span,
             marks,
             ..Self::default()
         }
+    }
+
+    pub fn unknown(marks: Marks) -> Self {
+        Self::new(UNKNOWN, Span::default(), marks)
+    }
+
+    pub fn append(&mut self, other: Self) {
+        if self.text.is_empty() {
+            // This spares a copy.
+            self.text = other.text;
+        } else {
+            self.text.push_str(&other.text);
+        }
+        self.span = self.span.cover(other.span);
+        self.marks.merge(&other.marks);
+        self.approximate |= other.approximate;
     }
 }
 
 impl From<Arg> for Stream {
     fn from(arg: Arg) -> Self {
-        Self {
-            text: arg.text,
-            span: arg.span,
-            marks: arg.marks,
-            ..Self::default()
-        }
+        Self::new(arg.text, arg.span, arg.marks)
     }
 }

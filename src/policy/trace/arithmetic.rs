@@ -1,71 +1,52 @@
 //! Arithmetic and tests, where bash evaluates text as code.
 //!
-//! `x='a[$(cmd)]'; echo $((x))` runs `cmd`, and `$((PATH=1))` assigns. So under [`Stance::Certain`] an expression
-//! may use only variables that hold numbers wherever the line sets them.
+//! `x='a[$(cmd)]'; echo $((x))` runs `cmd`, and `$((PATH=1))` assigns. So under [`Stance::Certain`]
+//! an expression may use only variables that hold numbers wherever the line sets them.
 
-use std::collections::{HashMap, HashSet};
-
-use super::scope::Items;
-use super::{Flow, Reach, Stance, Tracer};
-use crate::policy::syntax::{Part, Prefix, Span, Word, is_name, is_name_byte};
+use super::numeric::{NUMERIC_SHELL_VARIABLES, yields_number};
+use super::observer::{Flow, NAME_IS_CODE, Reach};
+use super::shell_value::Value;
+use super::tracer::{Stance, Tracer};
+use crate::policy::syntax::{Parameter, Part, Prefix, Span, Word, is_name, is_name_byte};
 use crate::policy::value::{Arg, UNKNOWN, UNKNOWN_TEXT};
 
-const NUMERIC_SHELL_VARIABLES: [&str; 8] = [
-    "BASHPID",
-    "EPOCHSECONDS",
-    "EUID",
-    "LINENO",
-    "PPID",
-    "RANDOM",
-    "SECONDS",
-    "UID",
-];
 const NUMERIC_COMPARISONS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
 const EVALUATES_TEXT: &str = "arithmetic evaluates text that may not be a number";
 
-/// Checked once the whole line is seen, because a loop can run an assignment before an expression that precedes it.
-#[derive(Default)]
-pub(super) struct NumericUse {
-    evaluated: HashMap<String, Span>,
-    given_text: HashSet<String>,
-}
-
 impl Tracer<'_> {
+    /// Walks `((…))` or `$((…))`.
     pub(super) fn arithmetic(&mut self, expression: &Word<'_>) -> Flow {
-        self.evaluated_word(expression).map(drop)
+        let expanded = self.expand_unsplit(expression)?;
+        self.evaluate_word(expression, &expanded)
     }
 
-    /// The text of an array subscript or a substring's bounds.
+    /// Walks an array subscript or a substring's bounds, and returns its text.
     pub(super) fn subscript(&mut self, index: &Word<'_>) -> Flow<String> {
-        self.evaluated_word(index).map(|arg| arg.text)
+        let expanded = self.expand_unsplit(index)?;
+        self.evaluate_word(index, &expanded)?;
+        Ok(expanded.text)
     }
 
-    fn evaluated_word(&mut self, word: &Word<'_>) -> Flow<Arg> {
-        let expanded = self.text_of(word)?;
-        self.evaluate_expanded(word, &expanded)?;
-        Ok(expanded)
-    }
-
-    fn evaluate_expanded(&mut self, word: &Word<'_>, expanded: &Arg) -> Flow {
+    /// Evaluates a word that has been expanded already.
+    fn evaluate_word(&mut self, word: &Word<'_>, expanded: &Arg) -> Flow {
         if self.stance == Stance::Likely {
             return self.evaluate(&expanded.text, expanded.span);
         }
+        // Unknown text may stand in the expression only for what is a number.
         let mut expression = String::new();
         for part in &word.parts {
-            expression.push_str(match part {
-                Part::Bare(text) => text,
+            let text = match part {
+                Part::Bare(text) => *text,
                 Part::Quoted(text) => text,
                 _ if yields_number(part) => UNKNOWN_TEXT,
-                Part::Parameter(it)
-                    if it.prefix == Prefix::None && it.operator.is_empty() && is_name(&it.name) =>
-                {
-                    self.numeric
-                        .evaluated
-                        .insert(it.name.to_string(), expanded.span);
+                Part::Parameter(parameter) if is_plain_variable(parameter) => {
+                    self.numeric_use
+                        .note_evaluation(&parameter.name, expanded.span);
                     UNKNOWN_TEXT
                 }
                 _ => return self.observer.opaque(EVALUATES_TEXT, expanded.span),
-            });
+            };
+            expression.push_str(text);
         }
         self.evaluate(&expression, expanded.span)
     }
@@ -73,136 +54,117 @@ impl Tracer<'_> {
     /// Follows what evaluating `expression` would read, set and run.
     pub(super) fn evaluate(&mut self, expression: &str, span: Span) -> Flow {
         self.expand_subscripts(expression, span)?;
-        let assigns = expression.contains("++")
-            || expression.contains("--")
-            || ["==", "!=", " <=", " >="]
-                .iter()
-                .fold(expression.to_owned(), |rest, it| rest.replace(it, ""))
-                .contains('=');
-        let is_token = |character: char| {
-            character == UNKNOWN || u8::try_from(character).is_ok_and(is_name_byte)
-        };
-        for token in expression.split(|character| !is_token(character)) {
-            if token.starts_with(|first: char| first.is_ascii_digit())
-                || token.chars().all(|it| it == UNKNOWN)
-            {
-                continue;
-            }
-            if token.contains(UNKNOWN) {
+        // The expression is not parsed, so an assignment anywhere in it may be to any of its names.
+        let assigns = may_assign(expression);
+        for name in names_in(expression) {
+            if name.contains(UNKNOWN) {
                 self.observer.opaque(EVALUATES_TEXT, span)?;
                 continue;
             }
             if self.stance == Stance::Certain {
-                self.numeric.evaluated.insert(token.to_owned(), span);
-            } else if let Some(value) = self
-                .variable(token)
-                .filter(|value| self.afford(value.first().len()))
+                self.numeric_use.note_evaluation(name, span);
+            } else if let Some(value) = self.variable(name)
+                && self.budget.afford(value.text().len())
             {
-                self.expand_subscripts(value.first(), span)?;
+                self.expand_subscripts(value.text(), span)?;
             }
-            if assigns && !NUMERIC_SHELL_VARIABLES.contains(&token) {
-                self.assign(token, Some(self.some_number()), Reach::Shell, span)?;
+            if assigns && !NUMERIC_SHELL_VARIABLES.contains(&name) {
+                self.assign(name, Some(self.some_number()), Reach::Shell, span)?;
             }
         }
         Ok(())
     }
 
-    /// Walks the substitutions in text such as `a[$(cmd)]`, which bash expands when it uses the text as a name.
+    /// Walks the substitutions in text such as `a[$(cmd)]`, which bash expands when it uses the
+    /// text as a name.
     pub(super) fn expand_subscripts(&mut self, text: &str, span: Span) -> Flow {
         if !text.contains(['$', '`']) {
             return Ok(());
         }
         self.observer.opaque(EVALUATES_TEXT, span)?;
-        text.split_once('[')
-            .map_or(Ok(()), |(_, subscript)| self.expand_again(subscript, span))
-    }
-
-    /// `[[ … ]]`.
-    pub(super) fn test(&mut self, words: &[Word<'_>]) -> Flow {
-        let is = |index: Option<usize>, operators: &[&str]| {
-            let word = index.and_then(|index| words.get(index));
-            word.and_then(Word::literal)
-                .is_some_and(|text| operators.contains(&text.as_str()))
-        };
-        for (index, word) in words.iter().enumerate() {
-            let expanded = self.text_of(word)?;
-            if is(index.checked_sub(1), &NUMERIC_COMPARISONS)
-                || is(Some(index + 1), &NUMERIC_COMPARISONS)
-            {
-                self.evaluate_expanded(word, &expanded)?;
-            } else if is(index.checked_sub(1), &["-v"]) {
-                self.tests_name(&expanded)?;
-            }
+        if let Some((_array, subscript)) = text.split_once('[') {
+            self.expand_again(subscript, span)?;
         }
-        self.doubt_tested(words);
         Ok(())
     }
 
-    /// The operand of `-v`.
-    pub(super) fn tests_name(&mut self, name: &Arg) -> Flow {
+    /// Walks `[[ … ]]`.
+    pub(super) fn test_command(&mut self, words: &[Word<'_>]) -> Flow {
+        for (index, word) in words.iter().enumerate() {
+            let previous = words[..index].last();
+            let next = words.get(index + 1);
+            let expanded = self.expand_unsplit(word)?;
+            if is_one_of(previous, &NUMERIC_COMPARISONS) || is_one_of(next, &NUMERIC_COMPARISONS) {
+                self.evaluate_word(word, &expanded)?;
+            } else if is_one_of(previous, &["-v"]) {
+                self.test_is_set(&expanded)?;
+            }
+        }
+        self.doubt_tested_variables(words);
+        Ok(())
+    }
+
+    /// Walks the test `-v name`.
+    pub(super) fn test_is_set(&mut self, name: &Arg) -> Flow {
         if is_name(&name.text) {
-            self.doubt(&name.text);
+            self.doubt_if_empty(&name.text);
             return Ok(());
         }
-        self.observer
-            .opaque("a variable's name is evaluated as code", name.span)?;
+        self.observer.opaque(NAME_IS_CODE, name.span)?;
         self.expand_subscripts(&name.text, name.span)
     }
 
-    /// A value for a variable that holds an unknown number. Only [`Stance::Likely`] ever looks at which.
-    pub(super) fn some_number(&self) -> Items {
-        Items::one(
-            if self.stance == Stance::Certain {
-                "0"
-            } else {
-                UNKNOWN_TEXT
-            },
-            Default::default(),
-        )
+    /// A value for a variable that holds an unknown number.
+    pub(super) fn some_number(&self) -> Value {
+        match self.stance {
+            Stance::Likely => Value::unknown(),
+            // This stance only asks whether a value is a number, never which.
+            Stance::Certain => Value::plain("0"),
+        }
     }
 
-    pub(super) fn note_assignment(&mut self, name: &str, value: Option<&Items>) {
-        if self.stance == Stance::Certain
-            && value.is_some_and(|items| !items.texts.iter().all(|text| is_number(text)))
-        {
-            self.numeric.given_text.insert(name.to_owned());
+    /// Remembers whether a variable was given a number, for [`Self::check_numeric_use`].
+    pub(super) fn note_numeric_assignment(&mut self, name: &str, value: &Value) {
+        if self.stance == Stance::Certain {
+            self.numeric_use.note_assignment(name, &value.texts);
         }
     }
 
     pub(super) fn check_numeric_use(&mut self) -> Flow {
-        let is_numeric = |name: &str| {
-            let may_be_shells_own = !name.bytes().any(|byte| byte.is_ascii_lowercase());
-            let inherited = (self.environment)(name);
-            !self.numeric.given_text.contains(name)
-                && inherited.is_none_or(is_number)
-                && (!may_be_shells_own
-                    || inherited.is_some()
-                    || NUMERIC_SHELL_VARIABLES.contains(&name))
-        };
-        let doubtful = self
-            .numeric
-            .evaluated
-            .iter()
-            .filter(|(name, _)| !is_numeric(name))
-            .map(|(_, span)| *span);
-        doubtful
-            .min_by_key(|span| span.start)
-            .map_or(Ok(()), |span| self.observer.opaque(EVALUATES_TEXT, span))
+        if let Some(span) = self.numeric_use.first_unsafe_use(self.environment) {
+            self.observer.opaque(EVALUATES_TEXT, span)?;
+        }
+        Ok(())
     }
 }
 
-/// Whether text is a number, or braces that expand to numbers. What matters is that it can name no variable.
-fn is_number(text: &str) -> bool {
-    text.bytes()
-        .all(|byte| byte.is_ascii_digit() || b"-{}.,".contains(&byte))
+fn is_plain_variable(parameter: &Parameter<'_>) -> bool {
+    parameter.prefix == Prefix::None && parameter.operator.is_empty() && is_name(&parameter.name)
 }
 
-pub(super) fn yields_number(part: &Part<'_>) -> bool {
-    match part {
-        Part::Bare(text) => is_number(text),
-        Part::Quoted(text) => is_number(text),
-        Part::Arithmetic(_) => true,
-        Part::Parameter(parameter) => parameter.is_numeric(),
-        _ => false,
+fn may_assign(expression: &str) -> bool {
+    if expression.contains("++") || expression.contains("--") {
+        return true;
     }
+    // The spaces tell `<=` and `>=` from the ends of `<<=` and `>>=`.
+    let mut without_comparisons = expression.to_owned();
+    for comparison in ["==", "!=", " <=", " >="] {
+        without_comparisons = without_comparisons.replace(comparison, "");
+    }
+    without_comparisons.contains('=')
+}
+
+/// The words of an expression that may name a variable.
+fn names_in(expression: &str) -> impl Iterator<Item = &str> {
+    let is_in_word =
+        |character: char| character == UNKNOWN || u8::try_from(character).is_ok_and(is_name_byte);
+    expression
+        .split(move |character| !is_in_word(character))
+        .filter(|word| !word.starts_with(|first: char| first.is_ascii_digit()))
+        .filter(|word| word.contains(|character| character != UNKNOWN))
+}
+
+fn is_one_of(word: Option<&Word<'_>>, operators: &[&str]) -> bool {
+    word.and_then(Word::literal)
+        .is_some_and(|text| operators.contains(&text.as_str()))
 }

@@ -2,18 +2,20 @@
 
 use std::borrow::Cow;
 
+use super::budget::Budget;
 use crate::policy::value::UNKNOWN_TEXT;
 
 /// Longer sequences become one unknown item: no entry depends on which number it is.
 const MAX_SEQUENCE: u64 = 64;
+/// What copying a piece costs beside its text, in bytes of budget.
 const PIECE_COST: usize = 4;
 
-/// A fragment of a word. Braces and commas are kept apart from text, because quoted ones do not count.
+/// A fragment of a word. Braces and commas are kept apart from text, because quoted ones do not
+/// count.
 #[derive(Clone, Debug)]
 pub(super) enum Piece<'w> {
     Text(Cow<'w, str>),
-    /// The end of a field.
-    Break,
+    FieldEnd,
     Open,
     Comma,
     Close,
@@ -23,7 +25,7 @@ impl Piece<'_> {
     pub fn text(&self) -> &str {
         match self {
             Self::Text(text) => text,
-            Self::Break => " ",
+            Self::FieldEnd => " ",
             Self::Open => "{",
             Self::Comma => ",",
             Self::Close => "}",
@@ -31,8 +33,9 @@ impl Piece<'_> {
     }
 }
 
-pub(super) fn tokenise<'w>(mut text: &'w str, braces_are_live: bool, pieces: &mut Vec<Piece<'w>>) {
-    while let Some(at) = text.find(['{', ',', '}']).filter(|_| braces_are_live) {
+/// Appends the pieces of unquoted text.
+pub(super) fn tokenise<'w>(mut text: &'w str, pieces: &mut Vec<Piece<'w>>) {
+    while let Some(at) = text.find(['{', ',', '}']) {
         if at > 0 {
             pieces.push(Piece::Text(text[..at].into()));
         }
@@ -48,37 +51,33 @@ pub(super) fn tokenise<'w>(mut text: &'w str, braces_are_live: bool, pieces: &mu
     }
 }
 
-/// The words that `pieces` expands to, in order, or `None` once `afford` declines to pay for more.
-pub(super) fn expand<'w>(
-    pieces: Vec<Piece<'w>>,
-    mut afford: impl FnMut(usize) -> bool,
-) -> Option<Vec<Vec<Piece<'w>>>> {
-    let (mut unfinished, mut finished) = (vec![pieces], Vec::new());
+/// Whether the word has a brace that could open a group, as the one in `{}` cannot.
+pub(super) fn has_opening(word: &[Piece<'_>]) -> bool {
+    word.windows(2)
+        .any(|pair| matches!(pair, [Piece::Open, next] if !matches!(next, Piece::Close)))
+}
+
+/// The words that `word` expands to, in order, or `None` if the budget does not cover them.
+pub(super) fn expand<'w>(word: Vec<Piece<'w>>, budget: &mut Budget) -> Option<Vec<Vec<Piece<'w>>>> {
+    let mut unfinished = vec![word];
+    let mut finished = Vec::new();
     while let Some(word) = unfinished.pop() {
-        let Some((open, close)) = first_group(&word) else {
+        let Some(Group { open, close }) = first_group(&word) else {
             finished.push(word);
             continue;
         };
-        let (before, inside, after) = (&word[..open], &word[open + 1..close], &word[close + 1..]);
-        let weight: usize = before
-            .iter()
-            .chain(after)
-            .map(|piece| piece.text().len() + PIECE_COST)
-            .sum();
-        let items = sequence(inside).unwrap_or_default();
-        let choices: Vec<&[Piece<'w>]> = if items.is_empty() {
-            choices(inside)
-        } else {
-            items.chunks(1).collect()
+        let before = &word[..open];
+        let inside = &word[open + 1..close];
+        let after = &word[close + 1..];
+        let sequence = sequence(inside);
+        let choices = match &sequence {
+            Some(items) => items.chunks(1).collect(),
+            None => split_at_commas(inside),
         };
+        let shared_cost = cost_of(before) + cost_of(after);
+        // Backwards, so that the first choice is the next to come off the stack.
         for choice in choices.into_iter().rev() {
-            if !afford(
-                weight
-                    + choice
-                        .iter()
-                        .map(|piece| piece.text().len() + PIECE_COST)
-                        .sum::<usize>(),
-            ) {
+            if !budget.afford(shared_cost + cost_of(choice)) {
                 return None;
             }
             unfinished.push([before, choice, after].concat());
@@ -87,71 +86,104 @@ pub(super) fn expand<'w>(
     Some(finished)
 }
 
-/// The positions of the leftmost pair of braces that holds a comma or a sequence.
-fn first_group(word: &[Piece<'_>]) -> Option<(usize, usize)> {
-    let mut open: Vec<(usize, bool)> = Vec::new();
-    let mut first: Option<(usize, usize)> = None;
-    for (index, piece) in word.iter().enumerate() {
+fn cost_of(pieces: &[Piece<'_>]) -> usize {
+    pieces
+        .iter()
+        .map(|piece| piece.text().len() + PIECE_COST)
+        .sum()
+}
+
+/// The positions of a pair of braces that holds a comma or a sequence.
+#[derive(Clone, Copy)]
+struct Group {
+    open: usize,
+    close: usize,
+}
+
+/// The group that opens first.
+fn first_group(word: &[Piece<'_>]) -> Option<Group> {
+    struct Unclosed {
+        open: usize,
+        has_comma: bool,
+    }
+
+    let mut unclosed: Vec<Unclosed> = Vec::new();
+    let mut first: Option<Group> = None;
+    for (at, piece) in word.iter().enumerate() {
         match piece {
-            Piece::Open => open.push((index, false)),
-            Piece::Comma => open
-                .last_mut()
-                .into_iter()
-                .for_each(|(_, has_comma)| *has_comma = true),
-            Piece::Close => {
-                if let Some((start, has_comma)) = open.pop()
-                    && first.is_none_or(|(leftmost, _)| start < leftmost)
-                    && (has_comma || sequence(&word[start + 1..index]).is_some())
-                {
-                    first = Some((start, index));
+            Piece::Open => unclosed.push(Unclosed {
+                open: at,
+                has_comma: false,
+            }),
+            Piece::Comma => {
+                if let Some(innermost) = unclosed.last_mut() {
+                    innermost.has_comma = true;
                 }
             }
-            Piece::Text(_) | Piece::Break => {}
+            Piece::Close => {
+                if let Some(Unclosed { open, has_comma }) = unclosed.pop()
+                    && first.is_none_or(|first| open < first.open)
+                    && (has_comma || sequence(&word[open + 1..at]).is_some())
+                {
+                    first = Some(Group { open, close: at });
+                }
+            }
+            Piece::Text(_) | Piece::FieldEnd => {}
         }
     }
     first
 }
 
-fn choices<'p, 'w>(inside: &'p [Piece<'w>]) -> Vec<&'p [Piece<'w>]> {
-    let mut depth = 0_usize;
-    let is_own_comma = |piece: &Piece<'_>| {
-        depth = (depth + usize::from(matches!(piece, Piece::Open)))
-            .saturating_sub(matches!(piece, Piece::Close).into());
-        depth == 0 && matches!(piece, Piece::Comma)
-    };
-    inside.split(is_own_comma).collect()
+/// Splits the inside of a group at the commas that no inner braces enclose.
+fn split_at_commas<'p, 'w>(inside: &'p [Piece<'w>]) -> Vec<&'p [Piece<'w>]> {
+    let mut choices = Vec::new();
+    let mut start = 0;
+    let mut depth: usize = 0;
+    for (at, piece) in inside.iter().enumerate() {
+        match piece {
+            Piece::Open => depth += 1,
+            Piece::Close => depth = depth.saturating_sub(1),
+            Piece::Comma if depth == 0 => {
+                choices.push(&inside[start..at]);
+                start = at + 1;
+            }
+            _ => {}
+        }
+    }
+    choices.push(&inside[start..]);
+    choices
 }
 
+/// The items of `1..3` or `a..c`, if that is what is inside the braces. A sequence that is long,
+/// padded or falling, or that has a step, is one unknown item.
 fn sequence<'w>(inside: &[Piece<'_>]) -> Option<Vec<Piece<'w>>> {
     let [Piece::Text(text)] = inside else {
         return None;
     };
-    let (from, rest) = text.split_once("..")?;
-    let (to, has_step) = rest
-        .split_once("..")
-        .map_or((rest, false), |(to, _)| (to, true));
-    let unknown = || Some(vec![Piece::Text(UNKNOWN_TEXT.into())]);
-    if let (Ok(first), Ok(last)) = (from.parse::<i64>(), to.parse::<i64>()) {
-        let is_padded = [from, to]
-            .iter()
-            .any(|bound| bound.len() > 1 && bound.starts_with('0'));
-        if has_step || is_padded || first > last || first.abs_diff(last) > MAX_SEQUENCE {
-            return unknown();
+    let mut fields = text.split("..");
+    let from = fields.next()?;
+    let to = fields.next()?;
+    let has_step = fields.next().is_some();
+    let item = |text: String| Piece::Text(text.into());
+    if let Ok(first) = from.parse::<i64>()
+        && let Ok(last) = to.parse::<i64>()
+    {
+        let is_padded = |bound: &str| bound.len() > 1 && bound.starts_with('0');
+        let is_plain = !has_step && !is_padded(from) && !is_padded(to);
+        if is_plain && first <= last && first.abs_diff(last) <= MAX_SEQUENCE {
+            let numbers = (first..=last).map(|number| number.to_string());
+            return Some(numbers.map(item).collect());
         }
-        return Some(
-            (first..=last)
-                .map(|number| Piece::Text(number.to_string().into()))
-                .collect(),
-        );
+    } else {
+        let first = single_letter(from)?;
+        let last = single_letter(to)?;
+        if !has_step && first <= last {
+            return Some((first..=last).map(String::from).map(item).collect());
+        }
     }
-    match (from.as_bytes(), to.as_bytes()) {
-        (&[first], &[last]) if !first.is_ascii_alphabetic() || !last.is_ascii_alphabetic() => None,
-        (&[first], &[last]) if has_step || first > last => unknown(),
-        (&[first], &[last]) => Some(
-            (first..=last)
-                .map(|letter| Piece::Text(char::from(letter).to_string().into()))
-                .collect(),
-        ),
-        _ => None,
-    }
+    Some(vec![Piece::Text(UNKNOWN_TEXT.into())])
+}
+
+fn single_letter(text: &str) -> Option<char> {
+    text.parse().ok().filter(char::is_ascii_alphabetic)
 }

@@ -1,64 +1,22 @@
 //! Code that may be skipped, and the values that variables keep if it is.
 //!
-//! After `if …; then S=sudo; else S=; fi`, `S` may hold either value. A variable remembers the one that a skipped
-//! assignment would have left, and a command that uses it is judged once with each. An empty value is left out:
-//! nothing is refused for a variable that only may be empty.
+//! After `if …; then S=sudo; else S=; fi`, `S` may hold either value. A variable remembers the one
+//! that a skipped assignment would have left, and a command that uses it is judged once with each.
+//! An empty value is left out: nothing is refused for a variable that only may be empty.
 
-use std::sync::Arc;
-
-use super::scope::Items;
-use super::{Flow, Stance, Tracer};
+use super::observer::Flow;
+use super::shell_value::{IfSkipped, Value};
+use super::tracer::{Stance, Tracer};
 use crate::policy::syntax::{List, Step};
-use crate::policy::value::UNKNOWN_TEXT;
-
-/// A stretch of code that may be skipped: how many enclose it, and a number of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Region {
-    depth: usize,
-    id: usize,
-}
-
-/// What a variable holds if `region` was skipped.
-#[derive(Clone, Debug)]
-pub(super) struct Otherwise {
-    pub texts: Arc<[String]>,
-    region: Region,
-}
-
-#[derive(Default)]
-pub(super) struct Branches {
-    open: Vec<Region>,
-    entered: usize,
-    /// Counts the uses of variables that may hold another value.
-    pub doubtful_uses: usize,
-    takes_other_values: bool,
-}
-
-impl Branches {
-    fn is_open(&self, region: Region) -> bool {
-        self.open.get(region.depth) == Some(&region)
-    }
-}
 
 impl Tracer<'_> {
-    pub(super) fn conditionally(&mut self, walk: impl FnOnce(&mut Self) -> Flow) -> Flow {
-        let branches = &mut self.branches;
-        branches.entered += 1;
-        branches.open.push(Region {
-            depth: branches.open.len(),
-            id: branches.entered,
-        });
-        self.conditions += 1;
-        let walked = walk(self);
-        self.conditions -= 1;
-        self.branches.open.pop();
-        walked
-    }
-
+    /// Walks `if`, `case`, `while` or `until`.
     pub(super) fn branches(&mut self, head: &List<'_>, arms: &[List<'_>]) -> Flow {
-        self.input.disturbed.set(true);
+        // In a loop, an earlier pass may have read some of the input.
+        self.input.partly_read.set(true);
         self.conditionally(|tracer| tracer.list(head))?;
-        // Each arm starts where the head ended, and afterwards the shell may be wherever any arm left it.
+        // Each arm starts in the directory where the head ended, and afterwards the shell may be
+        // wherever any arm left it.
         let start = self.scope.frame.directory.clone();
         let mut end = start.clone();
         for arm in arms {
@@ -73,50 +31,49 @@ impl Tracer<'_> {
     }
 
     /// What `name` would still hold if the assignment about to be made were skipped.
-    pub(super) fn value_if_skipped(&self, name: &str) -> Option<Otherwise> {
-        let region = *self
-            .branches
-            .open
-            .last()
-            .filter(|_| self.stance == Stance::Likely)?;
+    pub(super) fn value_if_skipped(&self, name: &str) -> Option<IfSkipped> {
+        if self.stance == Stance::Certain {
+            return None;
+        }
+        let region = self.regions.innermost()?;
         let old = self.variable(name)?;
-        let is_telling = !matches!(old.first(), "" | UNKNOWN_TEXT);
-        let texts = match old.otherwise {
-            Some(earlier) if earlier.region == region || !is_telling => earlier.texts,
-            _ => is_telling.then_some(old.texts)?,
+        let is_worth_keeping = !old.text().is_empty() && !old.is_unknown();
+        let texts = match old.if_skipped {
+            // An earlier assignment in the same region is skipped along with this one.
+            Some(earlier) if earlier.region == region => earlier.texts,
+            _ if is_worth_keeping => old.texts,
+            earlier => earlier?.texts,
         };
-        Some(Otherwise { texts, region })
+        Some(IfSkipped { texts, region })
     }
 
     /// Picks between the values that a variable may hold.
-    pub(super) fn chosen(&mut self, mut items: Items) -> Items {
-        if let Some(other) = items
-            .otherwise
-            .take()
-            .filter(|other| !self.branches.is_open(other.region))
+    pub(super) fn choose_value(&mut self, mut value: Value) -> Value {
+        // Code inside the region runs only if the assignment did.
+        if let Some(if_skipped) = value.if_skipped.take()
+            && !self.regions.is_inside(if_skipped.region)
         {
-            self.branches.doubtful_uses += 1;
-            if self.branches.takes_other_values || items.first().is_empty() {
-                items.texts = other.texts;
+            self.ambiguous_uses += 1;
+            if self.uses_skipped_values || value.text().is_empty() {
+                value.texts = if_skipped.texts;
             }
         }
-        items
+        value
     }
 
     /// Walks a step once more, with the values that skipped assignments would have left.
-    pub(super) fn with_other_values(&mut self, step: &Step<'_>) -> Flow {
-        let has_documents = step
+    pub(super) fn step_with_skipped_values(&mut self, step: &Step<'_>) -> Flow {
+        // A here-document lies outside the step's span, so it would not be paid for.
+        let has_document = step
             .redirects
             .iter()
             .any(|redirect| redirect.target.is_document());
-        if self.branches.takes_other_values || has_documents || !self.afford(step.span.len()) {
+        if self.uses_skipped_values || has_document || !self.budget.afford(step.span.len()) {
             return Ok(());
         }
-        let output = self.output.take();
-        self.branches.takes_other_values = true;
-        let walked = self.isolated(|tracer| tracer.step(step));
-        self.branches.takes_other_values = false;
-        self.output = output;
+        self.uses_skipped_values = true;
+        let walked = self.uncaptured(|tracer| tracer.isolated(|tracer| tracer.step(step)));
+        self.uses_skipped_values = false;
         walked
     }
 }

@@ -4,33 +4,65 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::braces::{self, Piece};
-use super::scope::Items;
+use super::budget::STEP_COST;
+use super::observer::Flow;
+use super::scope::DEFAULT_IFS;
 use super::script::OnError;
-use super::{Flow, STEP_COST, Stance, Tracer};
-use crate::policy::syntax::{Part, Span, Word};
+use super::shell_value::Value;
+use super::tracer::{Stance, Tracer};
+use crate::policy::syntax::{List, Part, Span, Word};
 use crate::policy::value::{Arg, Marks, Stream, UNKNOWN, UNKNOWN_TEXT};
 
 /// A longer `IFS` is no real one, and would make splitting slow.
-const MAX_SEPARATORS: usize = 16;
+const MAX_IFS_BYTES: usize = 16;
+/// The name that bash gives to the first `<(…)` or `>(…)` of a command.
+const PROCESS_PATH: &str = "/dev/fd/63";
+
+/// Whether text may become several arguments.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Splitting {
+    On,
+    /// In double quotes, assignments and here-documents.
+    Off,
+}
+
+impl Splitting {
+    pub fn unless_quoted(quoted: bool) -> Self {
+        if quoted { Self::Off } else { Self::On }
+    }
+}
 
 /// A word on its way to becoming arguments.
-#[derive(Default)]
 pub(super) struct Expansion<'w> {
     pub pieces: Vec<Piece<'w>>,
     pub marks: Marks,
-    /// Fields are split and braces are live; not so in assignments and here-documents.
-    pub splits: bool,
     pub span: Span,
+    /// For the word as a whole. When it is off, braces do not expand either.
+    splitting: Splitting,
+    /// See [`Arg::loose`].
     loose: bool,
+    /// See [`Arg::content`].
     content: Option<Rc<Stream>>,
 }
 
 impl<'w> Expansion<'w> {
+    /// Adds text that is not split.
     pub fn push(&mut self, text: impl Into<Cow<'w, str>>) {
         self.pieces.push(Piece::Text(text.into()));
     }
 
-    fn arg(&self, text: String) -> Arg {
+    /// Adds unquoted text, in which globs and braces count.
+    fn push_bare(&mut self, text: &'w str) {
+        self.loose |= is_glob(text);
+        match self.splitting {
+            Splitting::On => braces::tokenise(text, &mut self.pieces),
+            Splitting::Off => self.push(text),
+        }
+    }
+
+    /// The argument that these pieces of the word make.
+    fn arg(&self, pieces: &[Piece<'_>]) -> Arg {
+        let text: String = pieces.iter().map(Piece::text).collect();
         Arg {
             loose: self.loose,
             marks: self.marks.clone(),
@@ -39,247 +71,233 @@ impl<'w> Expansion<'w> {
         }
     }
 
-    fn fields(&self, pieces: &[Piece<'_>], args: &mut Vec<Arg>) {
-        let fields = pieces
-            .split(|piece| matches!(piece, Piece::Break))
-            .filter(|field| !field.is_empty());
-        args.extend(fields.map(|field| self.arg(concatenate(field))));
+    /// Appends an argument for each field of `pieces`.
+    fn append_fields(&self, pieces: &[Piece<'_>], args: &mut Vec<Arg>) {
+        for field in pieces.split(|piece| matches!(piece, Piece::FieldEnd)) {
+            if !field.is_empty() {
+                args.push(self.arg(field));
+            }
+        }
     }
 }
 
 impl Tracer<'_> {
     /// Appends the arguments that `word` becomes.
     pub(super) fn expand(&mut self, word: &Word<'_>, args: &mut Vec<Arg>) -> Flow {
+        // Most words are plain, and need none of the work below.
         if let [Part::Bare(text)] = word.parts[..]
-            && !text.bytes().any(|byte| matches!(byte, b'{' | b'~' | 0))
+            && !text.bytes().any(|byte| matches!(byte, b'{' | b'~' | b'\0'))
         {
-            args.push(Arg {
-                loose: is_pattern(text),
-                ..Arg::new(text, self.locate(word.span))
-            });
+            let mut arg = Arg::new(text, self.locate(word.span));
+            arg.loose = is_glob(text);
+            args.push(arg);
             return Ok(());
         }
-        let mut expansion = self.expansion(word, true)?;
-        let pieces = std::mem::take(&mut expansion.pieces);
-        // Shells differ on which braces expand, and dash expands none.
-        let has_braces = pieces
-            .windows(2)
-            .any(|pair| matches!(pair, [Piece::Open, next] if !matches!(next, Piece::Close)));
-        expansion.loose |= has_braces
-            || pieces
-                .iter()
-                .filter(|piece| matches!(piece, Piece::Close))
-                .count()
-                > 1;
-        if !has_braces {
-            expansion.fields(&pieces, args);
-        } else if let Some(words) = braces::expand(pieces, |bytes| self.afford(bytes)) {
-            words
-                .iter()
-                .for_each(|pieces| expansion.fields(pieces, args));
-        } else {
-            args.push(Arg {
-                loose: true,
-                ..expansion.arg(UNKNOWN.into())
-            });
-        }
+        let expansion = self.expand_parts(word, Splitting::On)?;
+        self.expand_braces(expansion, args);
         Ok(())
     }
 
     /// The word as one string, the way an assignment or a here-document takes it.
-    pub(super) fn text_of(&mut self, word: &Word<'_>) -> Flow<Arg> {
-        let expansion = self.expansion(word, false)?;
-        Ok(Arg {
-            loose: false,
-            ..expansion.arg(concatenate(&expansion.pieces))
-        })
+    pub(super) fn expand_unsplit(&mut self, word: &Word<'_>) -> Flow<Arg> {
+        let mut expansion = self.expand_parts(word, Splitting::Off)?;
+        expansion.loose = false;
+        Ok(expansion.arg(&expansion.pieces))
     }
 
-    pub(super) fn array(&mut self, elements: &[Word<'_>]) -> Flow<Vec<Arg>> {
+    /// The elements in `name=(…)`.
+    pub(super) fn expand_array(&mut self, elements: &[Word<'_>]) -> Flow<Vec<Arg>> {
         let mut args = Vec::new();
         for element in elements {
             self.expand(element, &mut args)?;
             if matches!(element.parts[..], [Part::Bare(text), ..] if text.starts_with('[')) {
-                self.observer.opaque(
-                    "an array subscript is evaluated as code",
-                    self.locate(element.span),
-                )?;
+                let why = "an array subscript is evaluated as code";
+                self.observer.opaque(why, self.locate(element.span))?;
             }
         }
         Ok(args)
     }
 
-    fn expansion<'w>(&mut self, word: &'w Word<'_>, splits: bool) -> Flow<Expansion<'w>> {
+    /// Appends the fields of each word that the braces make.
+    fn expand_braces(&mut self, mut expansion: Expansion<'_>, args: &mut Vec<Arg>) {
+        let pieces = std::mem::take(&mut expansion.pieces);
+        let has_braces = braces::has_opening(&pieces);
+        // Shells differ on which braces expand, and dash expands none.
+        let closers = pieces.iter().filter(|piece| matches!(piece, Piece::Close));
+        expansion.loose |= has_braces || closers.count() > 1;
+        if !has_braces {
+            expansion.append_fields(&pieces, args);
+        } else if let Some(words) = braces::expand(pieces, &mut self.budget) {
+            for word in &words {
+                expansion.append_fields(word, args);
+            }
+        } else {
+            args.push(expansion.arg(&[Piece::Text(UNKNOWN_TEXT.into())]));
+        }
+    }
+
+    fn expand_parts<'w>(
+        &mut self,
+        word: &'w Word<'_>,
+        splitting: Splitting,
+    ) -> Flow<Expansion<'w>> {
         let mut expansion = Expansion {
-            splits,
+            pieces: Vec::new(),
+            marks: Marks::default(),
             span: self.locate(word.span),
-            ..Expansion::default()
+            splitting,
+            loose: false,
+            content: None,
         };
-        self.parts(&word.parts, &mut expansion)?;
-        if expansion
-            .pieces
-            .iter()
-            .any(|piece| piece.text().contains(UNKNOWN))
+        let mut parts = &word.parts[..];
+        // The user's name ends at a slash or with the word. If other parts continue it, the tilde
+        // is plain text.
+        if let [Part::Bare(first), rest @ ..] = parts
+            && first.starts_with('~')
+            && (rest.is_empty() || first.contains('/'))
         {
+            self.expand_tilde(first, &mut expansion);
+            parts = rest;
+        }
+        for part in parts {
+            self.expand_part(part, &mut expansion)?;
+        }
+        let is_unknown = |piece: &Piece<'_>| piece.text().contains(UNKNOWN);
+        if expansion.pieces.iter().any(is_unknown) {
             expansion.marks.merge(&self.script_marks);
         }
         Ok(expansion)
     }
 
-    fn parts<'w>(&mut self, parts: &'w [Part<'_>], expansion: &mut Expansion<'w>) -> Flow {
+    fn expand_part<'w>(&mut self, part: &'w Part<'_>, expansion: &mut Expansion<'w>) -> Flow {
         let span = expansion.span;
-        for (index, part) in parts.iter().enumerate() {
-            match part {
-                Part::Bare(text) => {
-                    let text = if index == 0 {
-                        self.tilde(text, parts.len() == 1, expansion)
-                    } else {
-                        text
-                    };
-                    expansion.loose |= is_pattern(text);
-                    braces::tokenise(text, expansion.splits, &mut expansion.pieces);
-                }
-                Part::Quoted(text) => expansion.push(text.as_ref()),
-                Part::Parameter(parameter) => {
-                    self.nested(span, |tracer| tracer.parameter(parameter, expansion))?
-                }
-                Part::Substitution { body, quoted } => {
-                    let output = self.nested(span, |tracer| {
-                        tracer.subshell_output(|tracer| tracer.list(body))
-                    })?;
-                    self.substitute(output, *quoted, expansion);
-                }
-                Part::Backticks { source, quoted } => {
-                    let (code, grammar) = (Arg::new(source.as_ref(), span), self.grammar);
-                    let output = self
-                        .subshell_output(|tracer| tracer.script(&code, grammar, OnError::Refuse))?;
-                    self.substitute(output, *quoted, expansion);
-                }
-                Part::Arithmetic(expression) => {
-                    self.nested(span, |tracer| tracer.arithmetic(expression))?;
-                    expansion.push(UNKNOWN_TEXT);
-                }
-                Part::Process { body, reads: false } => {
-                    let output = self.nested(span, |tracer| {
-                        tracer.subshell_output(|tracer| tracer.list(body))
-                    })?;
-                    expansion.marks.merge(&output.marks);
-                    expansion.content = Some(Rc::new(output));
-                    expansion.push("/dev/fd/63");
-                }
-                Part::Process { body, reads: true } => {
-                    // Most often this is `tee`, which writes what it reads.
-                    let input = self.copy_of(&Rc::clone(&self.input));
-                    self.fed(body, input, span)?;
-                    expansion.push("/dev/fd/63");
-                }
-                Part::Array(elements) => {
-                    let all = self.nested(span, |tracer| tracer.array(elements))?;
-                    expansion.marks.merge(&Arg::join(&all).marks);
-                    expansion.push(UNKNOWN_TEXT);
-                }
+        match part {
+            Part::Bare(text) => expansion.push_bare(text),
+            Part::Quoted(text) => expansion.push(text.as_ref()),
+            Part::Parameter(parameter) => {
+                self.nested(span, |tracer| tracer.parameter(parameter, expansion))?;
+            }
+            Part::Substitution { body, quoted } => {
+                let output = self.list_output(body, span)?;
+                self.insert_output(&output, Splitting::unless_quoted(*quoted), expansion);
+            }
+            Part::Backticks { source, quoted } => {
+                let output = self.backticks_output(source, span)?;
+                self.insert_output(&output, Splitting::unless_quoted(*quoted), expansion);
+            }
+            Part::Arithmetic(expression) => {
+                self.nested(span, |tracer| tracer.arithmetic(expression))?;
+                expansion.push(UNKNOWN_TEXT);
+            }
+            Part::Process { body, reads: false } => {
+                let output = self.list_output(body, span)?;
+                expansion.marks.merge(&output.marks);
+                expansion.content = Some(Rc::new(output));
+                expansion.push(PROCESS_PATH);
+            }
+            Part::Process { body, reads: true } => {
+                // Most often the command is `tee`, which writes what it reads.
+                let input = self.copy_of_input();
+                self.reading_process(body, input, span)?;
+                expansion.push(PROCESS_PATH);
+            }
+            Part::Array(elements) => {
+                let elements = self.nested(span, |tracer| tracer.expand_array(elements))?;
+                expansion.marks.merge(&Marks::of_all(&elements));
+                expansion.push(UNKNOWN_TEXT);
             }
         }
         Ok(())
     }
 
-    /// Expands a leading `~` and returns the rest.
-    fn tilde<'w>(
-        &mut self,
-        text: &'w str,
-        is_whole_word: bool,
-        expansion: &mut Expansion<'w>,
-    ) -> &'w str {
-        let Some(rest) = text
-            .strip_prefix('~')
-            .filter(|rest| is_whole_word || rest.contains('/'))
-        else {
-            return text;
-        };
-        let (user, rest) = rest.split_at(rest.find(['/', '{']).unwrap_or(rest.len()));
-        match self
-            .variable("HOME")
-            .filter(|home| user.is_empty() && self.afford_items(home))
+    /// Adds unquoted text that begins with `~` or `~user`.
+    fn expand_tilde<'w>(&mut self, text: &'w str, expansion: &mut Expansion<'w>) {
+        let (prefix, rest) = text.split_at(text.find(['/', '{']).unwrap_or(text.len()));
+        if prefix == "~"
+            && let Some(home) = self.variable("HOME")
+            && self.budget.afford_texts(&home.texts)
+            && !home.is_unknown()
         {
-            Some(home) if home.first() != UNKNOWN_TEXT => expansion.push(home.first().to_owned()),
+            expansion.push(home.text().to_owned());
+        } else if self.stance == Stance::Likely {
             // Kept as written, so that it still matches an entry that is written the same way.
-            _ if self.stance == Stance::Likely => expansion.push(&text[..=user.len()]),
-            _ => expansion.push(UNKNOWN_TEXT),
+            expansion.push(prefix);
+        } else {
+            expansion.push(UNKNOWN_TEXT);
         }
-        rest
+        expansion.push_bare(rest);
+    }
+
+    /// What the body of `$(…)` or `<(…)` writes.
+    fn list_output(&mut self, body: &List<'_>, span: Span) -> Flow<Stream> {
+        self.nested(span, |tracer| {
+            tracer.subshell_output(|tracer| tracer.list(body))
+        })
+    }
+
+    fn backticks_output(&mut self, source: &str, span: Span) -> Flow<Stream> {
+        let code = Arg::new(source, span);
+        self.subshell_output(|tracer| tracer.script(&code, tracer.grammar, OnError::Refuse))
     }
 
     fn subshell_output(&mut self, walk: impl FnOnce(&mut Self) -> Flow) -> Flow<Stream> {
         // What is written here goes to the substitution, not to the files around it.
-        let files = std::mem::take(&mut self.files);
+        let outer_files = std::mem::take(&mut self.files);
         let output = self.captured(|tracer| tracer.isolated(walk));
-        self.files = files;
+        self.files = outer_files;
         output
     }
 
-    fn substitute(&mut self, output: Stream, quoted: bool, expansion: &mut Expansion<'_>) {
+    /// Adds the result of a command substitution.
+    fn insert_output(
+        &mut self,
+        output: &Stream,
+        splitting: Splitting,
+        expansion: &mut Expansion<'_>,
+    ) {
         expansion.marks.merge(&output.marks);
-        let is_usable =
-            self.stance == Stance::Likely && !output.approximate && self.afford(output.text.len());
-        self.insert(
-            if is_usable {
-                output.text.trim_end_matches('\n')
-            } else {
-                UNKNOWN_TEXT
-            },
-            quoted,
-            expansion,
-        );
+        let text = self.followed_text(output).unwrap_or(UNKNOWN_TEXT);
+        self.insert(text.trim_end_matches('\n'), splitting, expansion);
     }
 
-    /// Adds the result of an expansion, splitting it into fields unless it is quoted.
-    pub(super) fn insert(&mut self, text: &str, quoted: bool, expansion: &mut Expansion<'_>) {
-        if quoted || !expansion.splits {
-            return expansion.push(text.to_owned());
+    /// Adds the result of an expansion, split into fields if both it and the word allow that.
+    pub(super) fn insert(
+        &mut self,
+        text: &str,
+        splitting: Splitting,
+        expansion: &mut Expansion<'_>,
+    ) {
+        if splitting == Splitting::Off || expansion.splitting == Splitting::Off {
+            expansion.push(text.to_owned());
+            return;
         }
-        expansion.loose |= text.contains(UNKNOWN) || is_pattern(text);
+        expansion.loose |= text.contains(UNKNOWN) || is_glob(text);
         let ifs = self.variable("IFS");
-        let is_usable = |ifs: &&str| ifs.len() <= MAX_SEPARATORS && !ifs.contains(UNKNOWN);
-        let separators = ifs
-            .as_ref()
-            .map(Items::first)
-            .filter(is_usable)
-            .unwrap_or(" \t\n");
-        // A field takes far more memory than its text, so each is paid for.
-        let breaks = text
-            .matches(|character| separators.contains(character))
-            .count();
-        let text = if breaks == 0 || self.afford(breaks * STEP_COST) {
-            text
-        } else {
-            UNKNOWN_TEXT
+        let separators = match ifs.as_ref().map(Value::text) {
+            Some(ifs) if ifs.len() <= MAX_IFS_BYTES && !ifs.contains(UNKNOWN) => ifs,
+            _ => DEFAULT_IFS,
         };
-        for (index, field) in text
-            .split(|character| separators.contains(character))
-            .enumerate()
-        {
+        let is_separator = |character| separators.contains(character);
+        // A field takes far more memory than its text, so each is paid for.
+        let extra_fields = text.matches(is_separator).count();
+        if extra_fields > 0 && !self.budget.afford(extra_fields * STEP_COST) {
+            expansion.push(UNKNOWN_TEXT);
+            return;
+        }
+        for (index, field) in text.split(is_separator).enumerate() {
             if index > 0 {
-                expansion.pieces.push(Piece::Break);
+                expansion.pieces.push(Piece::FieldEnd);
             }
             if !field.is_empty() {
                 expansion.push(field.to_owned());
             }
         }
     }
-
-    pub(super) fn afford_items(&mut self, items: &Items) -> bool {
-        // The count is paid first, because weighing the items takes that long.
-        self.afford(items.texts.len()) && self.afford(items.weight())
-    }
 }
 
-fn is_pattern(text: &str) -> bool {
-    text != "["
-        && text
-            .bytes()
-            .any(|byte| matches!(byte, b'*' | b'?' | b'[' | b'('))
-}
-
-fn concatenate(pieces: &[Piece<'_>]) -> String {
-    pieces.iter().map(Piece::text).collect()
+/// Whether the shell may replace unquoted `text` with the names of files.
+fn is_glob(text: &str) -> bool {
+    let is_special = |byte| matches!(byte, b'*' | b'?' | b'[' | b'(');
+    // A lone `[` is the test command.
+    text != "[" && text.bytes().any(is_special)
 }

@@ -2,8 +2,10 @@
 
 use std::rc::Rc;
 
+use super::budget::STEP_COST;
+use super::observer::{Call, Flow, Place};
 use super::script::OnError;
-use super::{Call, Flow, Place, STEP_COST, Stance, Tracer};
+use super::tracer::{Stance, Tracer};
 use crate::policy::path;
 use crate::policy::programs::{self, Grammar, InlineCode, Launch};
 use crate::policy::syntax::Span;
@@ -22,119 +24,146 @@ pub(super) enum Lookup {
     ProgramOrTask,
 }
 
+impl Lookup {
+    fn finds_functions(self) -> bool {
+        matches!(self, Self::Anything | Self::AnythingOrTask)
+    }
+
+    fn finds_builtins(self) -> bool {
+        !matches!(self, Self::Program | Self::ProgramOrTask)
+    }
+
+    fn finds_tasks(self) -> bool {
+        matches!(self, Self::AnythingOrTask | Self::ProgramOrTask)
+    }
+}
+
 impl Tracer<'_> {
+    /// Walks the command that `args` make up, name first.
     pub(super) fn invoke(&mut self, args: &[Arg], span: Span, lookup: Lookup) -> Flow {
-        let Some(name) = args.first() else {
+        let Some((name, after_name)) = args.split_first() else {
             return Ok(());
         };
         if !name.is_known() {
-            self.check_input_length(&name.marks, span)?;
-            self.observer
-                .opaque("the command's name is computed", name.span)?;
+            self.report_computed_name(name, span)?;
         }
-        if name.text.starts_with(UNKNOWN) && name.text.trim_matches(UNKNOWN).is_empty() {
-            // As in `eval "$(direnv export bash)"`, it may set any variable.
-            self.scope.frame.uncertain = true;
-            self.shell_reads_stdin |= name.marks.from_caller;
-            self.observer.runs_marked(&name.marks, span)?;
-        }
-        if matches!(lookup, Lookup::Anything | Lookup::AnythingOrTask) {
-            self.follow_alias(&name.text, &args[1..], span)?;
-            if self.follow_function(&name.text, &args[1..], span)? {
+        if lookup.finds_functions() {
+            self.follow_alias(&name.text, after_name, span)?;
+            let is_function = self.follow_function(&name.text, after_name, span)?;
+            if is_function {
                 return Ok(());
             }
         }
 
         let program = programs::name_of(&name.text, self.grammar);
-        let by_shell =
-            !matches!(lookup, Lookup::Program | Lookup::ProgramOrTask) && !name.text.contains('/');
         let launch = programs::launch(&program, args, self.grammar);
-        let inline = programs::inline_code(&program, args);
+        let inline_code = programs::inline_code(&program, args);
+        let is_path = name.text.contains('/');
+        let by_shell = lookup.finds_builtins() && !is_path;
         let call = Call {
             program: &program,
             args,
             own_args: launch.as_ref().map(|launch| launch.own_args),
             inner_command: launch.as_ref().and_then(Launch::inner_command),
-            script: launch.as_ref().and_then(|launch| launch.script_file()),
-            inline_code: inline.as_ref(),
+            script: launch.as_ref().and_then(Launch::script_file),
+            inline_code: inline_code.as_ref(),
             by_shell,
-            may_be_namesake: matches!(lookup, Lookup::ProgramOrTask | Lookup::AnythingOrTask)
-                || (name.text.contains('/') && !path::is_absolute(&name.text)),
+            may_be_namesake: lookup.finds_tasks() || (is_path && !path::is_absolute(&name.text)),
             input: &self.input,
             output_is_read: self.output.is_some(),
             files: &self.files,
             place: Place {
-                directory: self.scope.frame.directory.as_deref(),
+                directory: self.scope.directory(),
                 home: (self.environment)("HOME"),
             },
             span,
         };
-        let mut marks = Marks::default();
-        self.observer.call(&call, &mut marks)?;
-        self.hooks(&program, args)?;
+        let mut output_marks = Marks::default();
+        self.observer.call(&call, &mut output_marks)?;
+        self.follow_hooks(&program, args)?;
 
-        if let Some(launch) = launch {
-            self.charge(args.len() + STEP_COST, span)?;
-            self.output
-                .iter_mut()
-                .for_each(|capture| capture.stream.marks.merge(&marks));
-            return self.nested(span, |tracer| tracer.launch(&launch, args, span));
+        if let Some(launch) = &launch {
+            self.budget.charge(args.len() + STEP_COST, span)?;
+            if let Some(capture) = &mut self.output {
+                capture.stream.marks.merge(&output_marks);
+            }
+            return self.nested(span, |tracer| tracer.launch(launch, args, span));
         }
         if by_shell {
-            self.builtin(args, span)?;
+            self.builtin(name, after_name, span)?;
         }
-        if let Some(inline) = inline {
-            self.inline_code(inline, span)?;
+        if let Some(inline_code) = &inline_code {
+            self.follow_inline_code(inline_code, span)?;
         }
-        self.write_output(&program, args, marks, span);
-        self.input.disturbed.set(true);
+        self.write_output(&program, after_name, output_marks, span);
+        self.input.partly_read.set(true);
         Ok(())
     }
 
-    /// Follows the commands in a program's options. To an allowlist they are part of what the listed program does.
-    fn hooks(&mut self, program: &str, args: &[Arg]) -> Flow {
+    fn report_computed_name(&mut self, name: &Arg, span: Span) -> Flow {
+        self.check_input_length(&name.marks, span)?;
+        let why = "the command's name is computed";
+        self.observer.opaque(why, name.span)?;
+        let is_wholly_unknown = !name.text.is_empty() && name.text.trim_matches(UNKNOWN).is_empty();
+        if is_wholly_unknown {
+            // As in `eval "$(direnv export bash)"`, it may set any variable.
+            self.scope.frame.unset_is_unknown = true;
+            self.shell_reads_stdin |= name.marks.from_caller;
+            self.observer.runs_marked(&name.marks, span)?;
+        }
+        Ok(())
+    }
+
+    /// Follows the commands in a program's options.
+    fn follow_hooks(&mut self, program: &str, args: &[Arg]) -> Flow {
+        // To an allowlist they are part of what the listed program does.
         if self.stance == Stance::Certain {
             return Ok(());
         }
-        let hooks = programs::hooks(program, args);
-        hooks.iter().try_for_each(|code| {
-            self.deferred(|tracer| tracer.script(code, Grammar::Sh, OnError::Skip))
-        })
+        for code in &programs::hooks(program, args) {
+            self.deferred(|tracer| tracer.script(code, Grammar::Sh, OnError::Skip))?;
+        }
+        Ok(())
     }
 
     /// Follows the commands that a program in another language starts from string literals.
-    fn inline_code(&mut self, inline: InlineCode, span: Span) -> Flow {
+    fn follow_inline_code(&mut self, inline: &InlineCode, interpreter: Span) -> Flow {
         let input = Rc::clone(&self.input);
-        let mut texts = inline.texts;
-        for code in &texts {
-            self.check_input_length(&code.marks, span)?;
+        let mut sources: Vec<(&str, Span)> = Vec::new();
+        for code in &inline.texts {
+            self.check_input_length(&code.marks, interpreter)?;
+            sources.push((&code.text, code.span));
         }
         if inline.reads_input {
-            self.check_input_length(&input.marks, span)?;
+            self.check_input_length(&input.marks, interpreter)?;
+            if self.budget.afford(input.text.len()) {
+                sources.push((&input.text, input.span));
+            }
         }
-        if inline.reads_input && self.afford(input.text.len()) {
-            texts.push(Arg::new(&input.text, input.span));
-        }
-        for Arg { text, span: at, .. } in texts {
-            let at = if at.is_empty() { span } else { at };
-            for command in inline.language.commands(&text) {
-                self.isolated(|tracer| {
-                    tracer.scope.enter_process();
-                    // The program may have changed its environment or its directory first.
-                    (tracer.scope.frame.uncertain, tracer.scope.frame.positional) = (true, None);
-                    tracer.input = Rc::default();
-                    tracer.conditionally(|tracer| match &command[..] {
-                        [line] => tracer.script(&Arg::new(line, at), Grammar::Sh, OnError::Skip),
-                        argv => {
-                            tracer.charge(argv.iter().map(String::len).sum(), at)?;
-                            let argv: Vec<Arg> =
-                                argv.iter().map(|word| Arg::new(word, at)).collect();
-                            tracer.nested(at, |tracer| tracer.invoke(&argv, at, Lookup::Program))
-                        }
-                    })
-                })?;
+        for (code, span) in sources {
+            let span = if span.is_empty() { interpreter } else { span };
+            for command in inline.language.commands(code) {
+                self.isolated(|tracer| tracer.inline_command(&command, span))?;
             }
         }
         Ok(())
+    }
+
+    /// `command` is one string for a shell, or a program and its arguments.
+    fn inline_command(&mut self, command: &[String], span: Span) -> Flow {
+        self.scope.enter_process();
+        // The interpreter may have changed its environment first.
+        self.scope.frame.unset_is_unknown = true;
+        self.scope.frame.positional = None;
+        self.input = Rc::default();
+        let args: Vec<Arg> = command.iter().map(|word| Arg::new(word, span)).collect();
+        self.conditionally(|tracer| {
+            if let [line] = &args[..] {
+                return tracer.script(line, Grammar::Sh, OnError::Skip);
+            }
+            let bytes = command.iter().map(String::len).sum();
+            tracer.budget.charge(bytes, span)?;
+            tracer.nested(span, |tracer| tracer.invoke(&args, span, Lookup::Program))
+        })
     }
 }

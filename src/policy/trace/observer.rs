@@ -8,14 +8,18 @@ use crate::policy::verdict::Objection;
 /// The first objection ends the trace.
 pub(in crate::policy) type Flow<T = ()> = Result<T, Box<Objection>>;
 
+// Reasons for [`Observer::opaque`] that several parts of the shell share.
+pub(super) const NAME_IS_CODE: &str = "a variable's name is evaluated as code";
+pub(super) const VALUE_IS_CODE: &str = "a variable's value is evaluated as code";
+
 /// A program or builtin that the line would run.
 pub(in crate::policy) struct Call<'a> {
     /// The program's name in lower case, without directory or `.exe`.
     pub program: &'a str,
     /// Never empty: the first is the program as written.
     pub args: &'a [Arg],
-    /// For a wrapper or a shell, how many arguments are its own. The rest, and its input, are reported again with
-    /// the commands that it runs.
+    /// For a wrapper or a shell, how many arguments are its own. The rest, and its input, are
+    /// reported again with the commands that it runs.
     pub own_args: Option<usize>,
     /// Where a wrapper's command begins, if all the remaining arguments are that command's.
     pub inner_command: Option<usize>,
@@ -27,6 +31,7 @@ pub(in crate::policy) struct Call<'a> {
     pub by_shell: bool,
     /// The name may be a project's own script or task, such as `bin/format` or `uv run format`.
     pub may_be_namesake: bool,
+    /// Its standard input.
     pub input: &'a Stream,
     /// A pipe or a substitution takes its standard output.
     pub output_is_read: bool,
@@ -36,13 +41,14 @@ pub(in crate::policy) struct Call<'a> {
     pub span: Span,
 }
 
-/// What relative paths and `~` mean.
+/// What relative paths and `~` mean, where that is known.
 #[derive(Clone, Copy)]
 pub(in crate::policy) struct Place<'a> {
     pub directory: Option<&'a str>,
     pub home: Option<&'a str>,
 }
 
+/// A file that a redirection opens.
 pub(in crate::policy) struct OpenFile {
     /// Normalised, and absolute if the directory is known.
     pub path: String,
@@ -53,19 +59,23 @@ pub(in crate::policy) struct OpenFile {
 /// How far an assignment reaches.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::policy) enum Reach {
+    /// Only the shell sees it.
     Shell,
+    /// It is in the environment of the programs that the shell starts.
     Programs,
 }
 
 /// Judges what a trace finds. Every method but `call` accepts by default.
 pub(in crate::policy) trait Observer {
-    /// May add marks to the call's `output`.
+    /// A command would run. This may add marks to the call's `output`.
     fn call(&mut self, call: &Call<'_>, output: &mut Marks) -> Flow;
 
+    /// A redirection would open a file.
     fn opens(&mut self, _file: &OpenFile, _place: Place<'_>) -> Flow {
         Ok(())
     }
 
+    /// A variable would be assigned, or unset with an empty `value`.
     fn sets(&mut self, _name: &str, _value: &str, _reach: Reach, _span: Span) -> Flow {
         Ok(())
     }
@@ -85,6 +95,7 @@ pub(in crate::policy) trait Observer {
         Ok(())
     }
 
+    /// A function would start copies of itself without end.
     fn fork_bomb(&mut self, _span: Span) -> Flow {
         Ok(())
     }

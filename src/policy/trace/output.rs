@@ -2,49 +2,33 @@
 
 use std::rc::Rc;
 
-use super::{Stance, Tracer};
-use crate::policy::programs::{self, Grammar, Options, Output};
-use crate::policy::syntax::{Span, decode_escapes};
+use super::print::{echo, printf};
+use super::tracer::{Stance, Tracer};
+use crate::policy::path;
+use crate::policy::programs::{self, Options, Output};
+use crate::policy::request::quote;
+use crate::policy::syntax::Span;
 use crate::policy::value::{Arg, Marks, Stream, UNKNOWN};
-use crate::policy::{path, quote};
 
-/// `printf` repeats its format for spare arguments; past this many bytes of repeats the output counts as unknown.
-const MAX_REPEATED_FORMAT: usize = 4096;
+/// The options with which `ls` prints nothing but names.
+const NAME_ONLY_LS_OPTIONS: &str = "-1aAdrStU";
 
 impl Tracer<'_> {
     /// Adds to what the enclosing pipe or substitution receives.
-    pub(super) fn emit(&mut self, written: Stream) {
-        let Some(capture) = &mut self.output else {
-            return;
-        };
-        let stream = &mut capture.stream;
-        if stream.text.is_empty() {
-            stream.text = written.text;
-        } else {
-            stream.text.push_str(&written.text);
-        }
-        stream.span = stream.span.cover(written.span);
-        stream.marks.merge(&written.marks);
-        stream.approximate |= written.approximate || self.conditions > capture.conditions;
-    }
-
-    pub(super) fn copy_of(&mut self, stream: &Stream) -> Stream {
-        let marks = stream.marks.clone();
-        if !self.afford(stream.text.len()) {
-            return Stream::unknown(marks);
-        }
-        let approximate =
-            stream.approximate || (self.stance == Stance::Certain && stream.disturbed.get());
-        Stream {
-            text: stream.text.clone(),
-            span: stream.span,
-            marks,
-            approximate,
-            ..Stream::default()
+    pub(super) fn emit(&mut self, mut written: Stream) {
+        if let Some(capture) = &mut self.output {
+            let may_be_skipped = self.regions.depth() > capture.region_depth;
+            written.approximate |= may_be_skipped;
+            capture.stream.append(written);
         }
     }
 
-    /// `marks` are those that the observer gave this call.
+    pub(super) fn emit_unknown(&mut self) {
+        self.emit(Stream::unknown(Marks::default()));
+    }
+
+    /// Emits what a command writes. `args` are those after its name, and `marks` are those that the
+    /// observer gave it.
     pub(super) fn write_output(
         &mut self,
         program: &str,
@@ -55,184 +39,130 @@ impl Tracer<'_> {
         if self.output.is_none() {
             return;
         }
-        let args = args.get(1..).unwrap_or_default();
-        args.iter().for_each(|arg| marks.merge(&arg.marks));
-        let text = |text: Option<String>| Stream {
-            text: text.unwrap_or_else(|| UNKNOWN.into()),
-            span,
-            ..Stream::default()
-        };
-        let input = Rc::clone(&self.input);
         let kind = programs::output_of(program);
-        let mut written = match kind {
-            Output::Nothing => Stream::default(),
-            Output::Arguments if self.grammar == Grammar::Cmd => {
-                text(Some(Arg::join(args).text + "\n"))
-            }
-            Output::Arguments => text(Some(echo(args, self.grammar))),
-            Output::Format => text(printf(Options::parse(args, "-v").operands)),
-            Output::Directory => text(
-                self.scope
-                    .frame
-                    .directory
-                    .as_ref()
-                    .map(|directory| format!("{directory}\n")),
-            ),
-            Output::Location => text(args.last().map(|name| format!("{UNKNOWN}/{}\n", name.text))),
-            Output::Path => text(args.last().map(|name| {
-                path::resolve(self.scope.frame.directory.as_deref(), &name.text) + "\n"
-            })),
-            Output::Parent => text(
-                args.last()
-                    .map(|name| format!("{}\n", path::parent(&name.text))),
-            ),
-            Output::Listing => text(
-                listed(args)
-                    .and_then(|path| self.absolute(path))
-                    .map(|path| path + "\n"),
-            ),
-            Output::Found => text(
-                programs::surely_found(args)
-                    .and_then(|path| self.absolute(&path))
-                    .map(|path| path + "\n"),
-            ),
-            Output::Input => self.copy_of(&input),
-            Output::Files => self.concatenation(args),
-            Output::Selection => Stream {
-                approximate: true,
-                ..self.copy_of(&input)
-            },
-            Output::Unknown => Stream::unknown(Marks {
-                from_caller: false,
-                ..input.marks.clone()
-            }),
-        };
+        let mut written = self.output_of_kind(kind, args, span);
         // Shells disagree on escapes and options, and any program may go by these names.
-        written.approximate |= self.stance == Stance::Certain
-            && (!matches!(kind, Output::Arguments | Output::Files)
-                || args.iter().any(|arg| {
-                    !arg.is_known() || arg.text.contains('\\') || arg.text.starts_with('-')
-                }));
+        if self.stance == Stance::Certain {
+            let is_exact = matches!(kind, Output::Arguments | Output::Files)
+                && args.iter().all(is_plain_operand);
+            written.approximate |= !is_exact;
+        }
+        for arg in args {
+            marks.merge(&arg.marks);
+        }
         written.marks.merge(&marks);
         self.emit(written);
     }
 
-    /// A glob that stands for listed names must keep its directory, or `/$name` would be taken for `/*`. That is
-    /// done only where the line chose the directory, since text entries would find words in it that nobody wrote.
-    pub(super) fn absolute(&self, listed: &str) -> Option<String> {
-        let is_chosen = |directory: &&str| {
-            *directory == "/"
-                || self
-                    .first_directory
-                    .as_deref()
-                    .is_some_and(|first| !directory.starts_with(first))
+    fn output_of_kind(&mut self, kind: Output, args: &[Arg], span: Span) -> Stream {
+        let text = |text: Option<String>| {
+            let text = text.unwrap_or_else(|| UNKNOWN.into());
+            Stream::new(text, span, Marks::default())
         };
-        let directory = self
-            .scope
-            .frame
-            .directory
-            .as_deref()
-            .filter(is_chosen)
-            .filter(|it| quote(it) == *it);
-        Some(path::resolve(directory, listed)).filter(|path| path::is_absolute(path))
+        let line = |line: Option<String>| text(line.map(|line| line + "\n"));
+        let directory = self.scope.directory();
+        let last = args.last().map(|arg| arg.text.as_str());
+        match kind {
+            Output::Nothing => Stream::default(),
+            Output::Arguments => text(Some(echo(args, self.grammar))),
+            Output::Format => text(printf(Options::parse(args, "-v").operands)),
+            Output::Directory => line(directory.map(str::to_owned)),
+            Output::Location => line(last.map(|name| format!("{UNKNOWN}/{name}"))),
+            Output::Path => line(last.map(|name| path::resolve(directory, name))),
+            Output::Parent => line(last.map(|name| path::parent(name).to_owned())),
+            Output::Listing => {
+                line(listed_by_ls(args).and_then(|path| self.absolute_listed_path(path)))
+            }
+            Output::Found => {
+                let found = programs::surely_found(args);
+                line(found.and_then(|path| self.absolute_listed_path(&path)))
+            }
+            Output::Input => self.copy_of_input(),
+            Output::Files => self.concatenation(Options::parse(args, "").operands),
+            Output::Selection => Stream {
+                approximate: true,
+                ..self.copy_of_input()
+            },
+            Output::Unknown => Stream::unknown(Marks {
+                from_caller: false,
+                ..self.input.marks.clone()
+            }),
+        }
     }
 
-    fn concatenation(&mut self, args: &[Arg]) -> Stream {
-        let input = Rc::clone(&self.input);
-        let files = Options::parse(args, "").operands;
+    /// A path or glob that `ls` or `find` lists, made absolute.
+    ///
+    /// A glob that stands for listed names must keep its directory, or `/$name` would be taken for
+    /// `/*`. That is done only where the line chose the directory, since text entries would find
+    /// words in it that nobody wrote.
+    pub(super) fn absolute_listed_path(&self, listed: &str) -> Option<String> {
+        let is_chosen = |directory: &str| {
+            let first = self.first_directory.as_deref();
+            directory == "/" || first.is_some_and(|first| !directory.starts_with(first))
+        };
+        // A name that needs quotes would be split or globbed where the output is used.
+        let is_usable = |directory: &&str| is_chosen(directory) && quote(directory) == *directory;
+        let path = path::resolve(self.scope.directory().filter(is_usable), listed);
+        path::is_absolute(&path).then_some(path)
+    }
+
+    /// What `cat` writes.
+    fn concatenation(&mut self, files: &[Arg]) -> Stream {
         if files.is_empty() {
-            return self.copy_of(&input);
+            return self.copy_of_input();
         }
         let mut all = Stream::default();
         for file in files {
-            let part = match &file.content {
-                Some(content) => self.copy_of(content),
-                None if file.text == "-" || path::is_standard_input(&file.text) => {
-                    self.copy_of(&input)
-                }
-                None => Stream {
-                    text: format!("{UNKNOWN}\n"),
-                    ..Stream::default()
-                },
+            let part = if let Some(content) = &file.content {
+                self.copy_of(content)
+            } else if file.text == "-" || path::is_standard_input(&file.text) {
+                self.copy_of_input()
+            } else {
+                Stream::new(format!("{UNKNOWN}\n"), Span::default(), Marks::default())
             };
-            all.text.push_str(&part.text);
-            all.span = all.span.cover(part.span);
-            all.marks.merge(&part.marks);
-            all.approximate |= part.approximate;
+            all.append(part);
         }
         all
     }
+
+    pub(super) fn copy_of_input(&mut self) -> Stream {
+        self.copy_of(&Rc::clone(&self.input))
+    }
+
+    /// What a command that reads `stream` gets, as far as the budget allows.
+    fn copy_of(&mut self, stream: &Stream) -> Stream {
+        let marks = stream.marks.clone();
+        if !self.budget.afford(stream.text.len()) {
+            return Stream::unknown(marks);
+        }
+        let may_lack_start = self.stance == Stance::Certain && stream.partly_read.get();
+        Stream {
+            approximate: stream.approximate || may_lack_start,
+            ..Stream::new(&stream.text, stream.span, marks)
+        }
+    }
+}
+
+/// Whether every `echo` or `cat` takes the argument as it is.
+fn is_plain_operand(arg: &Arg) -> bool {
+    arg.is_known() && !arg.text.contains('\\') && !arg.text.starts_with('-')
 }
 
 /// The path or glob that `ls` prints, if it prints only names that hold in the working directory.
-fn listed(args: &[Arg]) -> Option<&str> {
+fn listed_by_ls(args: &[Arg]) -> Option<&str> {
     let options = Options::parse(args, "");
-    let prints_names = options.own.iter().all(|option| {
-        option
-            .text
-            .chars()
-            .all(|letter| "-1aAdrStU".contains(letter))
-    });
+    let mut letters = options.own.iter().flat_map(|option| option.text.chars());
+    if !letters.all(|letter| NAME_ONLY_LS_OPTIONS.contains(letter)) {
+        return None;
+    }
     let path = match options.operands {
         [] => ".",
         [only] => &only.text,
         _ => return None,
     };
-    let listed = if options.has("-d") {
-        Some(path)
-    } else {
-        matches!(path, "." | "./").then_some("*")
-    };
-    listed.filter(|_| prints_names)
-}
-
-fn echo(args: &[Arg], grammar: Grammar) -> String {
-    let is_option = |arg: &&Arg| {
-        arg.text.strip_prefix('-').is_some_and(|letters| {
-            !letters.is_empty() && letters.chars().all(|it| "neE".contains(it))
-        })
-    };
-    let (options, words) = args.split_at(args.iter().take_while(is_option).count());
-    let has = |letter| options.iter().any(|option| option.text.contains(letter));
-    let text = Arg::join(words).text;
-    let text = if has('e') || grammar != Grammar::Bash {
-        decode_escapes(&text)
-    } else {
-        text
-    };
-    if has('n') { text } else { text + "\n" }
-}
-
-/// What `printf FORMAT ARG…` prints, with unknown text for conversions other than plain strings.
-pub(super) fn printf(args: &[Arg]) -> Option<String> {
-    let (format, values) = args.split_first()?;
-    // A NUL separates items for `xargs -0`, and must not be taken for unknown text.
-    let format = decode_escapes(&format.text.replace(r"%s\0", r"%s\n"));
-    let mut values = values.iter().map(|value| value.text.as_str());
-    let mut printed = String::new();
-    let mut allowance = MAX_REPEATED_FORMAT + 8 * values.len();
-    loop {
-        let unused = values.len();
-        let mut rest = format.as_str();
-        while let Some((before, conversion)) = rest.split_once('%') {
-            printed.push_str(before);
-            let letter = conversion.find(|it: char| it.is_ascii_alphabetic() || it == '%')?;
-            match &conversion[..=letter] {
-                "%" => printed.push('%'),
-                "s" | "d" => printed.push_str(values.next().unwrap_or_default()),
-                "b" => printed.push_str(&decode_escapes(values.next().unwrap_or_default())),
-                "q" => printed.push_str(&quote(values.next().unwrap_or_default())),
-                _ => {
-                    values.next();
-                    printed.push(UNKNOWN);
-                }
-            }
-            rest = &conversion[letter + 1..];
-        }
-        printed.push_str(rest);
-        if values.len() == 0 || values.len() == unused {
-            return Some(printed);
-        }
-        allowance = allowance.checked_sub(format.len())?;
+    match path {
+        _ if options.has("-d") => Some(path),
+        "." | "./" => Some("*"),
+        _ => None,
     }
 }

@@ -1,12 +1,59 @@
 //! `$name` and `${…}`.
 
 use super::braces::Piece;
-use super::expand::Expansion;
-use super::scope::{Items, SOME_SHELL};
-use super::{Flow, Reach, Stance, Tracer};
-use crate::policy::path;
+use super::edit::edit;
+use super::expand::{Expansion, Splitting};
+use super::observer::{Flow, Reach, VALUE_IS_CODE};
+use super::scope::{ARGUMENT_ZERO, SOME_SHELL};
+use super::shell_value::Value;
+use super::tracer::{Stance, Tracer};
 use crate::policy::syntax::{Parameter, Part, Prefix, Span, Word, is_name};
 use crate::policy::value::{Arg, UNKNOWN, UNKNOWN_TEXT};
+
+/// Which elements of a variable an expansion takes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Selector {
+    /// `@`: all of them, each as a word.
+    Each,
+    /// `*`: all of them, as one word.
+    Joined,
+    Index(usize),
+    /// One whose index cannot be known.
+    Unknown,
+}
+
+impl Selector {
+    fn from_subscript(subscript: &str) -> Self {
+        match subscript {
+            "@" => Self::Each,
+            "*" => Self::Joined,
+            _ => subscript.parse().map_or(Self::Unknown, Self::Index),
+        }
+    }
+
+    fn takes_all(self) -> bool {
+        matches!(self, Self::Each | Self::Joined)
+    }
+
+    /// The elements that it picks, or `None` if there is no such element.
+    fn select(self, value: Value) -> Option<Value> {
+        let text = match self {
+            Self::Each | Self::Joined => return Some(value),
+            Self::Index(0) if value.texts.len() == 1 => return Some(value),
+            Self::Index(index) => {
+                // An unknown element may be several, which shifts the rest.
+                let mut earlier = value.texts.iter().take(index);
+                if earlier.any(|text| text.contains(UNKNOWN)) {
+                    UNKNOWN_TEXT
+                } else {
+                    value.texts.get(index)?
+                }
+            }
+            Self::Unknown => UNKNOWN_TEXT,
+        };
+        Some(Value::scalar(text, value.marks))
+    }
+}
 
 impl Tracer<'_> {
     pub(super) fn parameter(
@@ -14,260 +61,190 @@ impl Tracer<'_> {
         parameter: &Parameter<'_>,
         expansion: &mut Expansion<'_>,
     ) -> Flow {
-        let Parameter {
-            name,
-            index,
-            prefix,
-            operator,
-            operand,
-            quoted,
-        } = parameter;
         let span = expansion.span;
-        let selector = index
-            .as_ref()
-            .map(|index| self.subscript(index))
-            .transpose()?;
-        let selector = selector
-            .as_deref()
-            .or(matches!(name.as_ref(), "@" | "*").then_some(name));
-        let operand = if *operator == ":" {
-            self.subscript(operand).map(|text| Arg::new(text, span))?
-        } else {
-            self.text_of(operand)?
+        let selector = match (&parameter.index, parameter.name.as_ref()) {
+            (Some(index), _) => Selector::from_subscript(&self.subscript(index)?),
+            (None, all @ ("@" | "*")) => Selector::from_subscript(all),
+            (None, _) => Selector::Index(0),
         };
-        let lists_keys = *prefix == Prefix::Indirect && matches!(selector, Some("@" | "*"));
-        if (*prefix == Prefix::Indirect && !lists_keys)
-            || (*operator == "@" && operand.text.contains('P'))
-        {
-            self.observer
-                .opaque("a variable's value is evaluated as code", span)?;
+        let operand = if parameter.operator == ":" {
+            Arg::new(self.subscript(&parameter.operand)?, span)
+        } else {
+            self.expand_unsplit(&parameter.operand)?
+        };
+        // `${!name[@]}` only lists an array's keys.
+        let is_indirect = parameter.prefix == Prefix::Indirect && !selector.takes_all();
+        let expands_as_prompt = parameter.operator == "@" && operand.text.contains('P');
+        if is_indirect || expands_as_prompt {
+            self.observer.opaque(VALUE_IS_CODE, span)?;
         }
-
         if parameter.is_numeric() {
             expansion.push(UNKNOWN_TEXT);
             return Ok(());
         }
-
-        let mut value = match prefix {
-            Prefix::None => self.lookup(name),
-            Prefix::Indirect if !lists_keys => self
-                .lookup(name)
-                .and_then(|target| self.lookup(target.first())),
-            Prefix::Indirect | Prefix::Length => Some(Items::unknown()),
-        };
-        value = value.and_then(|items| select(items, selector));
-        let is_missing = value.as_ref().is_none_or(|items| {
-            operator.starts_with(':') && items.texts.iter().all(String::is_empty)
-        });
-        let is_unknown = value
-            .as_ref()
-            .is_some_and(|items| items.first() == UNKNOWN_TEXT);
-        let fallback = || Some(Items::one(operand.text.as_str(), operand.marks.clone()));
-        let value = match *operator {
-            ":=" | "=" if is_missing || is_unknown => {
-                let value = if is_missing { fallback() } else { value };
-                self.assign(name, value.clone(), Reach::Shell, span)?;
-                value
-            }
-            ":-" | "-" if is_missing => fallback(),
-            ":+" | "+" if is_missing => None,
-            ":+" | "+" if !is_unknown => fallback(),
-            // The shell stops here, so whatever follows runs only if the variable has some value.
-            ":?" | "?" if is_missing => {
-                self.doubt(name);
-                Some(Items::unknown())
-            }
-            "" | ":-" | "-" | ":=" | "=" | ":+" | "+" | ":?" | "?" => value,
-            _ => value.map(|items| self.edit(&items, operator, &operand.text)),
-        };
-
-        let Some(items) = value else {
-            if selector != Some("@") {
-                self.insert("", *quoted, expansion);
-            }
-            return Ok(());
-        };
-        expansion.marks.merge(&items.marks);
-        if selector == Some("@") && items.first() == UNKNOWN_TEXT {
-            // Even in quotes it may be any number of words.
-            self.insert(UNKNOWN_TEXT, false, expansion);
-        } else if selector == Some("*") {
-            self.insert(&items.texts.join(" "), *quoted, expansion);
-        } else {
-            for (position, text) in items.texts.iter().enumerate() {
-                if position > 0 {
-                    expansion.pieces.push(Piece::Break);
-                }
-                self.insert(text, *quoted, expansion);
-            }
-        }
+        let value = self.selected_value(parameter, selector);
+        let value = self.apply_operator(parameter, value, &operand, span)?;
+        self.insert_value(
+            value,
+            selector,
+            Splitting::unless_quoted(parameter.quoted),
+            expansion,
+        );
         Ok(())
     }
 
-    /// The value of a variable or a special parameter, or `None` if it is certainly unset.
-    fn lookup(&mut self, name: &str) -> Option<Items> {
-        let positional = self.scope.frame.positional.clone();
-        let items = match name.parse::<usize>() {
-            _ if self.stance == Stance::Certain => Items::unknown(),
-            _ if is_name(name) => self.variable(name).map(|items| self.chosen(items))?,
-            Ok(number @ 1..) if let Some(all) = positional => match all.texts.get(number - 1) {
-                Some(text) if self.afford(text.len()) => return Some(Items::one(text, all.marks)),
-                None if !self.scope.frame.uncertain
-                    && all.texts.last().is_none_or(|last| last != UNKNOWN_TEXT) =>
-                {
-                    return None;
+    fn selected_value(&mut self, parameter: &Parameter<'_>, selector: Selector) -> Option<Value> {
+        let value = match parameter.prefix {
+            Prefix::None => self.value_of(&parameter.name)?,
+            Prefix::Indirect if !selector.takes_all() => {
+                let target = self.value_of(&parameter.name)?;
+                self.value_of(target.text())?
+            }
+            Prefix::Indirect | Prefix::Length => Value::unknown(),
+        };
+        selector.select(value)
+    }
+
+    /// Applies an operator such as `:-` or `%`. Here and in the result, `None` is an unset value.
+    fn apply_operator(
+        &mut self,
+        parameter: &Parameter<'_>,
+        value: Option<Value>,
+        operand: &Arg,
+        span: Span,
+    ) -> Flow<Option<Value>> {
+        let is_missing = match &value {
+            // With a colon, an empty value counts as an unset one.
+            Some(value) => {
+                parameter.operator.starts_with(':') && value.texts.iter().all(String::is_empty)
+            }
+            None => true,
+        };
+        let is_unknown = value.as_ref().is_some_and(Value::is_unknown);
+        let operand_value = || Some(Value::scalar(&operand.text, operand.marks.clone()));
+        let result = match parameter.operator {
+            ":=" | "=" if is_missing || is_unknown => {
+                let assigned = if is_missing { operand_value() } else { value };
+                self.assign(&parameter.name, assigned.clone(), Reach::Shell, span)?;
+                assigned
+            }
+            ":-" | "-" if is_missing => operand_value(),
+            ":+" | "+" if is_missing => None,
+            ":+" | "+" if !is_unknown => operand_value(),
+            // The shell stops here, so whatever follows runs only if the variable has some value.
+            ":?" | "?" if is_missing => {
+                self.doubt_if_empty(&parameter.name);
+                Some(Value::unknown())
+            }
+            "" | ":-" | "-" | ":=" | "=" | ":+" | "+" | ":?" | "?" => value,
+            operator => value.map(|value| edit(value, operator, &operand.text, &mut self.budget)),
+        };
+        Ok(result)
+    }
+
+    fn insert_value(
+        &mut self,
+        value: Option<Value>,
+        selector: Selector,
+        splitting: Splitting,
+        expansion: &mut Expansion<'_>,
+    ) {
+        let Some(value) = value else {
+            // `"$unset"` is an empty word, but `"${unset[@]}"` is no word at all.
+            if selector != Selector::Each {
+                self.insert("", splitting, expansion);
+            }
+            return;
+        };
+        expansion.marks.merge(&value.marks);
+        match selector {
+            // Even in quotes it may be any number of words.
+            Selector::Each if value.is_unknown() => {
+                self.insert(UNKNOWN_TEXT, Splitting::On, expansion)
+            }
+            Selector::Joined => self.insert(&value.texts.join(" "), splitting, expansion),
+            _ => {
+                for (position, text) in value.texts.iter().enumerate() {
+                    if position > 0 {
+                        expansion.pieces.push(Piece::FieldEnd);
+                    }
+                    self.insert(text, splitting, expansion);
                 }
-                _ => Items::one(UNKNOWN, all.marks),
-            },
-            Ok(0) => self
-                .variable(ZERO)
-                .unwrap_or_else(|| Items::one(SOME_SHELL, Default::default())),
-            _ => positional
-                .filter(|_| matches!(name, "@" | "*"))
-                .unwrap_or_else(Items::unknown),
-        };
-        Some(if self.afford_items(&items) {
-            items
+            }
+        }
+    }
+
+    /// The value of a variable or a special parameter, or `None` if it is certainly unset.
+    fn value_of(&mut self, name: &str) -> Option<Value> {
+        let value = if self.stance == Stance::Certain {
+            Value::unknown()
+        } else if is_name(name) {
+            let value = self.variable(name)?;
+            self.choose_value(value)
         } else {
-            Items::one(UNKNOWN, items.marks)
-        })
+            match (name.parse::<usize>(), self.scope.frame.positional.clone()) {
+                (Ok(0), _) => self
+                    .variable(ARGUMENT_ZERO)
+                    .unwrap_or_else(|| Value::plain(SOME_SHELL)),
+                (Ok(number), Some(all)) => return self.positional_parameter(all, number),
+                (_, Some(all)) if matches!(name, "@" | "*") => all,
+                _ => Value::unknown(),
+            }
+        };
+        Some(self.unknown_unless_affordable(value))
     }
 
+    fn unknown_unless_affordable(&mut self, value: Value) -> Value {
+        if self.budget.afford_texts(&value.texts) {
+            value
+        } else {
+            Value::scalar(UNKNOWN, value.marks)
+        }
+    }
+
+    /// `$1` or a later one of `all`, or `None` if it is certainly unset.
+    fn positional_parameter(&mut self, all: Value, number: usize) -> Option<Value> {
+        // An unknown last word may be several.
+        let may_be_more = self.scope.frame.unset_is_unknown
+            || all.texts.last().is_some_and(|last| last == UNKNOWN_TEXT);
+        match all.texts.get(number - 1) {
+            Some(text) if self.budget.afford(text.len()) => Some(Value::scalar(text, all.marks)),
+            None if !may_be_more => None,
+            _ => Some(self.unknown_unless_affordable(Value::scalar(UNKNOWN, all.marks))),
+        }
+    }
+
+    /// `"$@"`, as arguments.
     pub(super) fn positional_args(&mut self, span: Span) -> Vec<Arg> {
-        let Some(items) = self.lookup("@") else {
-            return Vec::new();
+        let all = self.value_of("@").unwrap_or_default();
+        let to_arg = |text| Arg {
+            marks: all.marks.clone(),
+            ..Arg::new(text, span)
         };
-        items
-            .texts
-            .iter()
-            .map(|text| Arg {
-                marks: items.marks.clone(),
-                ..Arg::new(text, span)
-            })
-            .collect()
+        all.texts.iter().map(to_arg).collect()
     }
 
-    /// Applies an operator such as `%` or `//`. The result is unknown for the rarer forms.
-    fn edit(&mut self, items: &Items, operator: &str, operand: &str) -> Items {
-        let (pattern, replacement) = operand
-            .split_once('/')
-            .filter(|_| operator.starts_with('/'))
-            .unwrap_or((operand, ""));
-        let is_plain = !pattern.contains(['*', '?', '[', '(', '#', '%', UNKNOWN]);
-        let has_only_stars = pattern.contains('*') && !pattern.contains(['?', '[', '(', UNKNOWN]);
-        let mut edit = |text: &String| match operator {
-            _ if text.is_empty() => String::new(),
-            _ if text.contains(UNKNOWN) || !self.afford(operand.len()) => UNKNOWN.into(),
-            ":" => substring(text, operand).unwrap_or_else(|| UNKNOWN.into()),
-            "#" | "##" | "%" | "%%"
-                if has_only_stars
-                    && self.afford(text.len().saturating_mul(text.len() + pattern.len()) / 8) =>
-            {
-                trim(text, operator, pattern).to_owned()
-            }
-            _ if !is_plain => UNKNOWN.into(),
-            "#" | "##" => text.strip_prefix(pattern).unwrap_or(text).to_owned(),
-            "%" | "%%" => text.strip_suffix(pattern).unwrap_or(text).to_owned(),
-            "^^" if pattern.is_empty() => text.to_uppercase(),
-            ",," if pattern.is_empty() => text.to_lowercase(),
-            "/" if !pattern.is_empty() => text.replacen(pattern, replacement, 1),
-            "//" if !pattern.is_empty()
-                && self.afford(
-                    text.matches(pattern)
-                        .count()
-                        .saturating_mul(replacement.len()),
-                ) =>
-            {
-                text.replace(pattern, replacement)
-            }
-            _ => UNKNOWN.into(),
-        };
-        Items::new(
-            items.texts.iter().map(&mut edit).collect(),
-            items.marks.clone(),
-        )
-    }
-
-    /// A line that tests a variable acts on the answer, so an empty one is no longer certain to be used empty.
-    pub(super) fn doubt_tested(&mut self, words: &[Word<'_>]) {
+    /// A line that tests a variable acts on the answer, so an empty one is no longer certain to be
+    /// used empty.
+    pub(super) fn doubt_tested_variables(&mut self, words: &[Word<'_>]) {
         for part in words.iter().flat_map(|word| &word.parts) {
             if let Part::Parameter(parameter) = part {
-                self.doubt(&parameter.name);
+                self.doubt_if_empty(&parameter.name);
             }
         }
     }
 
-    pub(super) fn doubt(&mut self, name: &str) {
-        if !is_name(name) {
-            self.scope
-                .frame
-                .positional
-                .take_if(|all| all.texts.is_empty());
-        } else if self
-            .variable(name)
-            .is_none_or(|items| matches!(items.first(), "" | "/") && items.texts.len() <= 1)
-        {
-            self.scope.set(name, Some(Items::unknown()), false);
-        }
-    }
-}
-
-/// Where `$0` is kept, under a name that no variable can have.
-pub(super) const ZERO: &str = "0";
-
-/// The elements that a subscript picks.
-fn select(items: Items, selector: Option<&str>) -> Option<Items> {
-    let text = match selector.map_or(Ok(0), str::parse::<usize>) {
-        _ if matches!(selector, Some("@" | "*")) => return Some(items),
-        Ok(0) if items.texts.len() == 1 => return Some(items),
-        // An unknown element may be several, which shifts the rest.
-        Ok(index)
-            if items
-                .texts
-                .iter()
-                .take(index)
-                .all(|text| !text.contains(UNKNOWN)) =>
-        {
-            items.texts.get(index)?
-        }
-        _ => UNKNOWN_TEXT,
-    };
-    Some(Items::one(text, items.marks.clone()))
-}
-
-/// `${text:offset:length}`, for plain numbers.
-fn substring(text: &str, bounds: &str) -> Option<String> {
-    let (offset, length) = bounds.split_once(':').unzip();
-    let length = length.map_or(Ok(usize::MAX), str::parse).ok()?;
-    Some(
-        text.chars()
-            .skip(offset.unwrap_or(bounds).parse().ok()?)
-            .take(length)
-            .collect(),
-    )
-}
-
-/// Removes the shortest or longest prefix (`#`, `##`) or suffix (`%`, `%%`) that matches a pattern with `*` in it.
-fn trim<'a>(text: &'a str, operator: &str, pattern: &str) -> &'a str {
-    let pieces: Vec<&str> = pattern.split('*').collect();
-    let cuts = text
-        .char_indices()
-        .map(|(at, _)| at)
-        .chain([text.len()])
-        .map(|at| text.split_at(at));
-    let mut kept = cuts
-        .map(|(start, end)| {
-            if operator.starts_with('#') {
-                (start, end)
-            } else {
-                (end, start)
+    /// Makes a parameter unknown if it has a value that scripts guard against: nothing, or `/`.
+    pub(super) fn doubt_if_empty(&mut self, name: &str) {
+        if is_name(name) {
+            let value = self.variable(name).unwrap_or_default();
+            if value.texts.len() <= 1 && matches!(value.text(), "" | "/") {
+                self.scope.set(name, Some(Value::unknown()));
             }
-        })
-        .filter_map(|(removed, kept)| path::matches_glob(&pieces, removed).then_some(kept));
-    if matches!(operator, "#" | "%%") {
-        kept.next()
-    } else {
-        kept.next_back()
+        } else if let Some(all) = &self.scope.frame.positional
+            && all.texts.is_empty()
+        {
+            self.scope.frame.positional = None;
+        }
     }
-    .unwrap_or(text)
 }

@@ -2,14 +2,18 @@
 
 use std::rc::Rc;
 
-use super::{Flow, Origin, STEP_COST, Stance, Tracer};
+use super::budget::STEP_COST;
+use super::observer::Flow;
+use super::tracer::{Origin, Stance, Tracer};
 use crate::policy::programs::Grammar;
-use crate::policy::syntax::{Command, List, Parser, Problem, Span, SyntaxError, parse_cmd};
+use crate::policy::syntax::{Command, List, Parser, Problem, Span, Step, SyntaxError, parse_cmd};
 use crate::policy::value::{Arg, Stream, UNKNOWN, UNKNOWN_TEXT};
 use crate::policy::verdict::{Objection, Reason};
 
 /// How much quoting may surround a nested script for it to be still looked for in the line.
-const MAX_WRAPPING: usize = 256;
+const MAX_QUOTING_BYTES: usize = 256;
+/// How many characters of an unexpected token a message shows.
+const MAX_SHOWN_TOKEN: usize = 20;
 
 /// What to do about a line of a script that does not parse.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,33 +26,50 @@ pub(super) enum OnError {
 impl Tracer<'_> {
     /// Walks nested code in the current shell.
     pub(super) fn script(&mut self, code: &Arg, grammar: Grammar, on_error: OnError) -> Flow {
-        self.check_input_length(&code.marks, code.span)?;
-        self.charge(code.text.len() + STEP_COST, code.span)?;
-        self.observer.script(&code.text, code.span)?;
-        if !code.is_known() {
-            self.observer
-                .opaque("the text that a shell would run is computed", code.span)?;
-        }
-        if grammar == Grammar::Foreign {
-            self.observer
-                .opaque("that shell has a syntax of its own", code.span)?;
-        }
+        self.report_script(code, grammar)?;
         let is_guess = code.text.contains(UNKNOWN) || grammar == Grammar::Foreign;
-        let origin = self.origin_of(code);
-        let outer = (
-            std::mem::replace(&mut self.origin, origin),
-            self.script_marks.clone(),
-        );
-        self.script_marks.merge(&code.marks);
         let on_error = if is_guess { OnError::Skip } else { on_error };
+        let outer_origin = self.origin;
+        let outer_marks = self.script_marks.clone();
+        self.origin = self.origin_of(code);
+        self.script_marks.merge(&code.marks);
         let walked = self.nested(code.span, |tracer| {
-            tracer.source(&code.text, grammar, on_error)
+            tracer.parse_and_walk(&code.text, grammar, on_error)
         });
-        (self.origin, self.script_marks) = outer;
+        self.origin = outer_origin;
+        self.script_marks = outer_marks;
         walked
     }
 
-    /// Walks the commands that a shell reads from a pipe, a here-document or the request's input.
+    fn report_script(&mut self, code: &Arg, grammar: Grammar) -> Flow {
+        self.check_input_length(&code.marks, code.span)?;
+        self.budget.charge(code.text.len() + STEP_COST, code.span)?;
+        self.observer.script(&code.text, code.span)?;
+        if !code.is_known() {
+            let why = "the text that a shell would run is computed";
+            self.observer.opaque(why, code.span)?;
+        }
+        if grammar == Grammar::Foreign {
+            let why = "that shell has a syntax of its own";
+            self.observer.opaque(why, code.span)?;
+        }
+        Ok(())
+    }
+
+    /// Finds nested code in the line, so that a refusal can point to the part at fault.
+    fn origin_of(&self, code: &Arg) -> Origin {
+        if let Some(written) = self.line.get(code.span.start..code.span.end)
+            && written.len() <= code.text.len() + MAX_QUOTING_BYTES
+            && let Some(offset) = written.find(code.text.trim_end_matches('\n'))
+        {
+            Origin::Offset(code.span.start + offset)
+        } else {
+            Origin::Within(code.span)
+        }
+    }
+
+    /// Walks the commands that the shell at `reader` reads from a pipe, a here-document or the
+    /// request's input.
     pub(super) fn script_from(
         &mut self,
         stream: &Rc<Stream>,
@@ -58,51 +79,52 @@ impl Tracer<'_> {
         self.check_input_length(&stream.marks, reader)?;
         self.shell_reads_stdin |= stream.marks.from_caller;
         self.observer.runs_marked(&stream.marks, reader)?;
-        // A command that reads some of the script changes how the rest is parsed.
-        let may_shift =
-            stream.disturbed.replace(true) || stream.text.trim_end_matches('\n').contains('\n');
-        if stream.approximate || (may_shift && !stream.text.is_empty()) {
-            self.observer
-                .opaque("a shell would read commands from its input", reader)?;
+        // A command that reads some of the script changes how the rest is parsed. That may have
+        // been an earlier command, or be one of the script's own lines.
+        let was_partly_read = stream.partly_read.replace(true);
+        let has_several_lines = stream.text.trim_end_matches('\n').contains('\n');
+        if stream.approximate || has_several_lines || (was_partly_read && !stream.text.is_empty()) {
+            let why = "a shell would read commands from its input";
+            self.observer.opaque(why, reader)?;
         }
-        self.charge(stream.text.len(), reader)?;
-        let code = Arg {
-            marks: stream.marks.clone(),
-            ..Arg::new(&stream.text, stream.span)
+        self.budget.charge(stream.text.len(), reader)?;
+        let mut code = Arg::new(&stream.text, stream.span);
+        code.marks = stream.marks.clone();
+        let on_error = if stream.approximate {
+            OnError::Skip
+        } else {
+            OnError::Refuse
         };
-        let input = std::mem::take(&mut self.input);
-        if !Rc::ptr_eq(&input, stream) {
-            self.input = Rc::clone(&input);
+        let outer_input = Rc::clone(&self.input);
+        // The script's commands must not find the script itself on their input.
+        if Rc::ptr_eq(&outer_input, stream) {
+            self.input = Rc::default();
         }
-        let walked = self.script(
-            &code,
-            grammar,
-            if stream.approximate {
-                OnError::Skip
-            } else {
-                OnError::Refuse
-            },
-        );
-        self.input = input;
+        let walked = self.script(&code, grammar, on_error);
+        self.input = outer_input;
         walked
     }
 
     /// Walks the substitutions in text that the shell expands once more.
     pub(super) fn expand_again(&mut self, text: &str, span: Span) -> Flow {
-        self.charge(text.len(), span)?;
+        self.budget.charge(text.len(), span)?;
         let Ok(word) = Parser::new(text, self.depth).into_document() else {
             return Ok(());
         };
-        let origin = std::mem::replace(&mut self.origin, Origin::Within(span));
-        let walked = self.nested(span, |tracer| tracer.text_of(&word));
-        self.origin = origin;
-        walked.map(drop)
+        let outer_origin = std::mem::replace(&mut self.origin, Origin::Within(span));
+        let walked = self.nested(span, |tracer| tracer.expand_unsplit(&word));
+        self.origin = outer_origin;
+        walked?;
+        Ok(())
     }
 
-    /// Walks the code in a variable that the shell itself expands or runs. An allowlist refuses these by name.
-    pub(super) fn prompt(&mut self, name: &str, value: &str, span: Span) -> Flow {
+    /// Walks the code in a variable that the shell itself expands or runs.
+    pub(super) fn follow_prompt(&mut self, name: &str, value: &str, span: Span) -> Flow {
+        // An allowlist refuses these variables by name.
+        if self.stance == Stance::Certain {
+            return Ok(());
+        }
         match name {
-            _ if self.stance == Stance::Certain => Ok(()),
             "PS0" | "PS1" | "PS2" | "PS4" => {
                 self.deferred(|tracer| tracer.expand_again(value, span))
             }
@@ -113,34 +135,28 @@ impl Tracer<'_> {
         }
     }
 
-    fn origin_of(&self, code: &Arg) -> Origin {
-        let Span { start, end } = code.span;
-        let around = self
-            .line
-            .get(start..end)
-            .filter(|around| around.len() <= code.text.len() + MAX_WRAPPING);
-        let offset = around.and_then(|around| around.find(code.text.trim_end_matches('\n')));
-        offset.map_or(Origin::Within(code.span), |offset| {
-            Origin::Offset(start + offset)
-        })
-    }
-
-    pub(super) fn source(&mut self, text: &str, grammar: Grammar, on_error: OnError) -> Flow {
-        let outer = std::mem::replace(&mut self.grammar, grammar);
+    /// Walks text that has already been paid for and reported.
+    pub(super) fn parse_and_walk(
+        &mut self,
+        text: &str,
+        grammar: Grammar,
+        on_error: OnError,
+    ) -> Flow {
+        let outer_grammar = std::mem::replace(&mut self.grammar, grammar);
         let walked = if grammar == Grammar::Cmd {
-            self.cmd_source(text, on_error)
+            self.cmd_text(text, on_error)
         } else {
-            self.shell_source(text, on_error)
+            self.shell_text(text, on_error)
         };
-        self.grammar = outer;
+        self.grammar = outer_grammar;
         walked
     }
 
-    fn shell_source(&mut self, text: &str, on_error: OnError) -> Flow {
+    fn shell_text(&mut self, text: &str, on_error: OnError) -> Flow {
         let mut parser = Parser::new(text, self.depth);
         loop {
             match parser.next_line() {
-                Ok(Some(list)) => self.line(&list)?,
+                Ok(Some(list)) => self.shell_line(&list)?,
                 Ok(None) => break,
                 Err(error) => {
                     self.syntax_error(text, &error, on_error)?;
@@ -148,43 +164,43 @@ impl Tracer<'_> {
                 }
             }
         }
-        match parser.bashism().filter(|_| self.grammar == Grammar::Sh) {
-            Some(at) => self.observer.opaque(
-                "sh and bash read it differently",
-                self.locate(character_at(text, at)),
-            ),
-            None => Ok(()),
+        if self.grammar == Grammar::Sh
+            && let Some(at) = parser.bashism()
+        {
+            let span = self.locate(character_at(text, at));
+            self.observer
+                .opaque("sh and bash read it differently", span)?;
         }
+        Ok(())
     }
 
-    fn line(&mut self, list: &List<'_>) -> Flow {
+    fn shell_line(&mut self, list: &List<'_>) -> Flow {
         let start = self.scope.checkpoint();
         self.list(list)?;
-        // After an error such as `$((1/0))`, bash skips the definitions left on the line and runs the next one.
-        if self.stance == Stance::Certain
-            && !list
-                .iter()
-                .all(|step| matches!(step.command, Command::Function { .. }))
-        {
+        // After an error such as `$((1/0))`, bash skips the definitions left on the line and runs
+        // the next one.
+        let is_definition = |step: &Step<'_>| matches!(step.command, Command::Function { .. });
+        if self.stance == Stance::Certain && !list.iter().all(is_definition) {
             self.scope.doubt_functions_since(&start);
         }
         Ok(())
     }
 
-    fn cmd_source(&mut self, text: &str, on_error: OnError) -> Flow {
+    fn cmd_text(&mut self, text: &str, on_error: OnError) -> Flow {
         let whole = self.locate(Span::new(0, text.len()));
-        if text.matches('%').nth(1).is_some() {
-            self.observer
-                .opaque("cmd replaces %variables% before it parses the line", whole)?;
+        if text.matches('%').count() > 1 {
+            let why = "cmd replaces %variables% before it parses the line";
+            self.observer.opaque(why, whole)?;
         }
         if text.contains('^') && text.contains('|') {
-            self.observer.opaque(
-                "cmd parses each side of a pipe again, without its ^ escapes",
-                whole,
-            )?;
+            let why = "cmd parses each side of a pipe again, without its ^ escapes";
+            self.observer.opaque(why, whole)?;
         }
-        let expanded = self.replace_percents(text);
-        let origin = self.origin;
+        let expanded = match self.stance {
+            Stance::Likely => self.replace_cmd_variables(text),
+            Stance::Certain => None,
+        };
+        let outer_origin = self.origin;
         if expanded.is_some() {
             self.origin = Origin::Within(whole);
         }
@@ -193,78 +209,89 @@ impl Tracer<'_> {
             Ok(list) => self.list(&list),
             Err(error) => self.syntax_error(text, &error, on_error),
         };
-        self.origin = origin;
+        self.origin = outer_origin;
         walked
     }
 
     /// The text with each known `%NAME%` replaced, or `None` if there is none.
-    fn replace_percents(&mut self, text: &str) -> Option<String> {
-        let (mut expanded, mut rest, mut changed) = (String::new(), text, false);
-        while self.stance == Stance::Likely
-            && let Some((before, after)) = rest.split_once('%')
-            && let Some((reference, tail)) = after.split_once('%')
+    fn replace_cmd_variables(&mut self, text: &str) -> Option<String> {
+        let mut expanded = String::new();
+        let mut rest = text;
+        let mut has_replaced = false;
+        while let Some((before, after_opener)) = rest.split_once('%')
+            && let Some((reference, after_closer)) = after_opener.split_once('%')
         {
-            let (name, edit) = reference
-                .split_once(':')
-                .map_or((reference, None), |(name, edit)| (name, Some(edit)));
-            let value = self
-                .variable(&name.to_ascii_uppercase())
-                .or_else(|| self.variable(name));
-            match value.filter(|value| value.first() != UNKNOWN_TEXT && self.afford_items(value)) {
-                Some(value) => {
-                    expanded.extend([
-                        before,
-                        if edit.is_some() {
-                            UNKNOWN_TEXT
-                        } else {
-                            value.first()
-                        },
-                    ]);
-                    (rest, changed) = (tail, true);
-                }
-                None => {
-                    expanded.extend([before, "%"]);
-                    rest = after;
-                }
+            expanded.push_str(before);
+            if let Some(value) = self.cmd_variable(reference) {
+                expanded.push_str(&value);
+                rest = after_closer;
+                has_replaced = true;
+            } else {
+                // The second `%` may yet open a reference.
+                expanded.push('%');
+                rest = after_opener;
             }
         }
-        changed.then(|| expanded + rest)
+        has_replaced.then(|| expanded + rest)
+    }
+
+    /// What `%NAME%` or `%NAME:edit%` becomes, if the variable is known.
+    fn cmd_variable(&mut self, reference: &str) -> Option<String> {
+        let name = reference.split(':').next()?;
+        let value = self
+            .variable(&name.to_ascii_uppercase())
+            .or_else(|| self.variable(name))?;
+        if value.is_unknown() || !self.budget.afford_texts(&value.texts) {
+            return None;
+        }
+        let is_edited = reference.contains(':');
+        let text = if is_edited {
+            UNKNOWN_TEXT
+        } else {
+            value.text()
+        };
+        Some(text.to_owned())
     }
 
     fn syntax_error(&mut self, text: &str, error: &SyntaxError, on_error: OnError) -> Flow {
-        let here = character_at(text, error.at);
-        let span = self.locate(here);
+        let span = self.locate(character_at(text, error.at));
         let problem = match &error.problem {
             Problem::TooDeep => return Err(Objection::new(Reason::TooDeep, span)),
-            _ if on_error == OnError::Skip || self.tolerant => {
+            _ if on_error == OnError::Skip || self.tolerates_syntax_errors => {
                 return self.observer.opaque("a nested script does not parse", span);
             }
-            Problem::Missing(closer) if closer.is_empty() => {
-                "the text ends in the middle of a command".to_owned()
-            }
-            Problem::Missing(_) if error.at < text.len() => {
-                format!(
-                    "this {} is never closed",
-                    text.get(here.start..here.end).unwrap_or_default()
-                )
-            }
-            Problem::Missing(closer) => format!("the text ends before the closing {closer}"),
-            Problem::Unexpected => match text
-                .get(error.at..)
-                .and_then(|rest| rest.split([' ', '\n']).next())
-            {
-                Some(token) if !token.is_empty() => {
-                    format!("unexpected {}", token.chars().take(20).collect::<String>())
-                }
-                _ => "unexpected end of line".to_owned(),
-            },
+            Problem::Missing(closer) => describe_missing(closer, text, error.at),
+            Problem::Unexpected => describe_unexpected(text, error.at),
         };
         Err(Objection::new(Reason::Syntax { problem }, span))
     }
 }
 
+fn describe_missing(closer: &str, text: &str, at: usize) -> String {
+    if closer.is_empty() {
+        "the text ends in the middle of a command".to_owned()
+    } else if at < text.len() {
+        let Span { start, end } = character_at(text, at);
+        let opener = text.get(start..end).unwrap_or_default();
+        format!("this {opener} is never closed")
+    } else {
+        format!("the text ends before the closing {closer}")
+    }
+}
+
+fn describe_unexpected(text: &str, at: usize) -> String {
+    let rest = text.get(at..).unwrap_or_default();
+    let token = rest.split([' ', '\n']).next().unwrap_or_default();
+    if token.is_empty() {
+        return "unexpected end of line".to_owned();
+    }
+    let shown: String = token.chars().take(MAX_SHOWN_TOKEN).collect();
+    format!("unexpected {shown}")
+}
+
 /// The character at `at`, or the last one if the text has ended.
 fn character_at(text: &str, at: usize) -> Span {
-    let start = text.floor_char_boundary(at.min(text.len().saturating_sub(1)));
+    let last_byte = text.len().saturating_sub(1);
+    let start = text.floor_char_boundary(at.min(last_byte));
     Span::new(start, text.ceil_char_boundary(start + 1))
 }

@@ -1,0 +1,70 @@
+//! Where a trace starts: with a request, or with text typed into a running shell.
+
+use std::rc::Rc;
+
+use super::invoke::Lookup;
+use super::observer::Flow;
+use super::script::OnError;
+use super::tracer::Tracer;
+use crate::policy::programs::Grammar;
+use crate::policy::request::{Invocation, Subject, quote};
+use crate::policy::syntax::{List, Span};
+use crate::policy::value::{Arg, Stream, UNKNOWN};
+use crate::policy::{Dialect, MAX_SCRIPT_BYTES};
+
+impl Tracer<'_> {
+    /// Traces a whole request. Returns whether a shell in it takes commands from the caller's
+    /// input.
+    pub fn request(mut self, subject: &Subject<'_>, dialect: Dialect) -> Flow<bool> {
+        if let Some(stdin) = subject.stdin {
+            self.set_request_input(stdin);
+        }
+        match subject.invocation {
+            Invocation::Line(line) => self.parse_and_walk(line, dialect.into(), OnError::Refuse)?,
+            Invocation::Argv(argv) => {
+                let whole = Span::new(0, self.line.len());
+                self.invoke(&located(argv), whole, Lookup::Program)?;
+            }
+        }
+        self.check_numeric_use()?;
+        Ok(self.shell_reads_stdin)
+    }
+
+    /// Traces commands parsed from typed text, which may be meant for another program and so need
+    /// not parse throughout.
+    pub fn typed(&mut self, list: &List<'_>) -> Flow {
+        self.tolerates_syntax_errors = true;
+        self.list(list)
+    }
+
+    /// Traces typed text as `cmd.exe` would read it.
+    pub fn cmd_lines(&mut self) -> Flow {
+        self.tolerates_syntax_errors = true;
+        self.parse_and_walk(self.line, Grammar::Cmd, OnError::Skip)
+    }
+
+    fn set_request_input(&mut self, stdin: &[u8]) {
+        let marks = self.input.marks.clone();
+        self.is_input_too_long = stdin.len() > MAX_SCRIPT_BYTES;
+        if self.is_input_too_long {
+            self.input = Rc::new(Stream::unknown(marks));
+            return;
+        }
+        self.budget.grow(stdin.len());
+        // A shell drops the NULs that it reads.
+        let text = String::from_utf8_lossy(stdin).replace(UNKNOWN, "");
+        self.input = Rc::new(Stream::new(text, Span::default(), marks));
+    }
+}
+
+/// The words as arguments, each with its span in [`Invocation::text`].
+fn located(argv: &[String]) -> Vec<Arg> {
+    let mut args = Vec::with_capacity(argv.len());
+    let mut start = 0;
+    for word in argv {
+        let end = start + quote(word).len();
+        args.push(Arg::new(word, Span::new(start, end)));
+        start = end + 1;
+    }
+    args
+}
