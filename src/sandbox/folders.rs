@@ -18,27 +18,23 @@ use super::{
 };
 
 impl Plan {
-    /// Returns the device and inode of each writable path, after restoring those that are the
-    /// server's own. It fails only if another user has taken the name of the temporary folder.
-    pub fn identify_writable(&self) -> Result<Vec<Option<(u64, u64)>>, SetupError> {
-        let mut identities = Vec::with_capacity(self.writable.len());
-        for path in &self.writable {
-            let mut found = fs::symlink_metadata(path).ok();
+    /// Restores the server's own folders. It fails only if another user has taken the name of the
+    /// temporary folder.
+    pub fn restore_own_folders(&self) -> Result<(), SetupError> {
+        for path in &self.own {
+            let found = fs::symlink_metadata(path);
             if let Some(locked) = LockedFolder::find(path) {
-                if !found.as_ref().is_some_and(|found| locked.is_intact(found)) {
+                if !found.is_ok_and(|found| locked.is_intact(&found)) {
                     locked.restore()?;
-                    found = fs::symlink_metadata(path).ok();
                 }
-            } else if !found.as_ref().is_some_and(is_usable) && self.own.contains(path) {
-                if let Err(error) = restore(path) {
-                    // The command still runs, and may be the one that makes room.
-                    tracing::debug!(%error, path = %path.display(), "cannot restore a folder");
-                }
-                found = fs::symlink_metadata(path).ok();
+            } else if !found.is_ok_and(|found| is_usable(&found))
+                && let Err(error) = restore(path)
+            {
+                // The command still runs, and may be the one that makes room.
+                tracing::debug!(%error, path = %path.display(), "cannot restore a folder");
             }
-            identities.push(found.map(|found| (found.dev(), found.ino())));
         }
-        Ok(identities)
+        Ok(())
     }
 }
 

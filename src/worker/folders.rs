@@ -39,7 +39,7 @@ impl Folder {
     /// Restores the server's own folders, and describes all that are writable. It runs in the
     /// server, and waits for the disk.
     pub fn prepare_all(plan: &Plan) -> Result<Vec<Self>, SetupError> {
-        plan.identify_writable()?;
+        plan.restore_own_folders()?;
         let describe = |path: &PathBuf| Self {
             path: path.clone(),
             is_own: plan.own.contains(path),
@@ -47,7 +47,7 @@ impl Folder {
         };
         let folders = plan.writable.iter().map(describe).collect();
         // A running command may just have damaged one, and that must not become the state to keep.
-        plan.identify_writable()?;
+        plan.restore_own_folders()?;
         Ok(folders)
     }
 }
