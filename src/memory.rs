@@ -202,7 +202,8 @@ pub fn number_after(table: &str, name: &str) -> Option<u64> {
     })
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests {
     use super::*;
 

@@ -56,7 +56,9 @@ async fn run(mut launch: Launch, observer: &mut dyn Observer) -> Result<Exit, St
     let spawned = prepare(&launch, chunks)?.spawn();
     let mut child = match spawned {
         Ok(child) => child,
-        Err(error) if is_shortage(&error) => return Err(error.into()),
+        Err(error) if is_shortage(&error) => {
+            return Err(StartError::cannot("make a process", error));
+        }
         Err(error) => return Ok(report_not_executed(&launch, &error, observer)),
     };
     observer.started();

@@ -54,7 +54,7 @@ impl Allowance {
 mod tests {
     use super::*;
 
-    /// The milliseconds that an allowance of 200 lasts, for processes that get this share of a core.
+    /// How many milliseconds an allowance of 200 lasts for processes with this share of a core.
     fn lasts(is_busy: bool, percent_of_core: u32) -> u128 {
         let start = Instant::now();
         let look = |elapsed: Duration| Look {

@@ -186,7 +186,7 @@ impl Forker {
         // Whatever keeps the shortcut from starting, the shell knows the right message or remedy.
         if let Some(shortcut) = &command.shortcut
             && let Ok(program) = Program::find(shortcut, command, directory)
-            && let Ok(program) = program.as_if_run_by_bash()
+            && let Ok(program) = program.with_variables_of_bash()
             && let Ok(pid) = self.load(&program, surroundings)
         {
             return Ok(pid);

@@ -36,7 +36,7 @@ impl<'a> Program<'a> {
     }
 
     /// Adds the two variables that bash exports to a program.
-    pub fn as_if_run_by_bash(mut self) -> io::Result<Self> {
+    pub fn with_variables_of_bash(mut self) -> io::Result<Self> {
         let underscore = CString::new([b"_=", self.path.as_bytes()].concat())?;
         self.added_variables = vec![c"SHLVL=0".to_owned(), underscore];
         Ok(self)

@@ -113,7 +113,7 @@ impl Worker {
             let mut readable = self.socket.readable().await?;
             match self.inbox.fill(self.socket.as_fd()) {
                 Ok(Remainder::Unknown) => {}
-                // Telling the reactor that the socket is empty saves a read that would find nothing.
+                // Telling the reactor that the socket is empty saves a fruitless read.
                 Ok(Remainder::Nothing) => readable.clear_ready(),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => readable.clear_ready(),
                 Err(error) => return Err(error),

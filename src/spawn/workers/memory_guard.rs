@@ -25,6 +25,8 @@ use crate::{
 
 const SMALLEST_RESERVE: u64 = 64 * MIB;
 const LARGEST_RESERVE: u64 = 512 * MIB;
+/// Counting more would have a small container on a large host read its memory without pause.
+const MAX_GROWING_CORES: usize = 8;
 
 pub struct MemoryGuard {
     running: Arc<Mutex<Running>>,
@@ -112,7 +114,7 @@ impl Drop for Guarded<'_> {
 }
 
 fn guard_memory(running: &Weak<Mutex<Running>>) {
-    let mut watcher = None;
+    let mut watcher = Watcher::new();
     let mut pause = meter::SHORTEST_INTERVAL;
     loop {
         thread::sleep(pause);
@@ -125,7 +127,7 @@ fn guard_memory(running: &Weak<Mutex<Running>>) {
             // The pause before the first reading leaves a short command the machine to itself.
             pause = meter::SHORTEST_INTERVAL;
         } else {
-            pause = watcher.get_or_insert_with(Watcher::new).check(&running);
+            pause = watcher.check(&running);
         }
     }
 }
@@ -144,7 +146,7 @@ impl Watcher {
         Self {
             gauge: Gauge::of_this_process(),
             scanner: Scanner::default(),
-            bytes_per_second: meter::BYTES_PER_SECOND * cores as f64,
+            bytes_per_second: meter::BYTES_PER_SECOND * cores.min(MAX_GROWING_CORES) as f64,
             available_at_last_stop: 0,
         }
     }

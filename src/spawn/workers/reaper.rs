@@ -60,7 +60,7 @@ impl Reaper {
             .await?
     }
 
-    /// Kills a worker that has failed and what it leaves behind. Returns how many processes it left.
+    /// Kills a failed worker and what it leaves behind. Returns how many processes it left.
     pub async fn kill_with_orphans(&self, worker: Pid) -> u32 {
         let kill_worker = move |children: &mut Children| children.kill_worker(worker);
         _ = self.on_thread(kill_worker).await;
