@@ -4,7 +4,6 @@ use std::io;
 
 use super::print_line;
 use crate::{
-    command::MIB,
     config::Containment,
     engine::{Caller, Request},
     policy::Invocation,
@@ -73,11 +72,12 @@ pub async fn run(options: SiteOptions) -> io::Result<()> {
         io::Error::other("the configuration must be fixed before the server can start")
     })?;
     print_line(format!("shell      {}", config.shell.path))?;
-    print_line(format!(
-        "limits     {} MiB of memory, {} processes",
-        config.limits.memory_bytes / MIB,
-        config.limits.processes
-    ))?;
+    let processes = config.limits.processes;
+    print_line(match config.limits.memory_mib() {
+        _ if !has_workers => "limits     none".to_owned(),
+        Some(memory) => format!("limits     {memory} MiB of memory, {processes} processes"),
+        None => format!("limits     {processes} processes"),
+    })?;
     let writable = config
         .sandbox
         .iter()
