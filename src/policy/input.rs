@@ -352,12 +352,14 @@ impl Draft<'_> {
 fn trace_complete_commands(tracer: &mut Tracer<'_>, mut parser: Parser<'_>) -> Flow<Unfinished> {
     loop {
         let start = parser.position();
+        parser.limit_tree(tracer.memory_left());
         match parser.next_line() {
-            Ok(Some(list)) => tracer.typed(&list)?,
+            Ok(Some(list)) => tracer.typed(&list, parser.tree_bytes())?,
             Ok(None) => return Ok(Unfinished::at(parser.position())),
             Err(error) => match error.problem {
                 Problem::Missing(awaited) => return Ok(Unfinished { start, awaited }),
                 Problem::TooDeep => return Err(Objection::new(Reason::TooDeep, Span::default())),
+                Problem::TooLarge => return Err(Objection::new(Reason::TooLarge, Span::default())),
                 Problem::Unexpected => parser.recover(),
             },
         }

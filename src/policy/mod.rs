@@ -2,17 +2,19 @@
 //!
 //! `syntax` parses the line. `trace` follows it as the shell would, through variables, wrappers and
 //! nested shells, using the tables in `programs`, and reports each command that it would run.
-//! `blacklist` and `allowlist` judge those reports. The blacklist asks what the line is likely to
+//! `blacklist` and `gate` judge those reports. The blacklist asks what the line is likely to
 //! run and passes what cannot be known; the allowlist asks what it could run and refuses what
 //! cannot be known.
 //!
-//! Judging never panics, takes time linear in the request's size, and uses a bounded stack.
+//! Judging never panics, takes time linear in the request's size, and uses a bounded stack and less
+//! than 100 MiB of memory.
 
 #![forbid(unsafe_code)]
 
 mod allowlist;
 mod blacklist;
 mod direct;
+mod gate;
 mod input;
 mod listing;
 mod path;
@@ -31,8 +33,9 @@ pub use syntax::is_name as is_variable_name;
 pub use variables::name_matches;
 pub use verdict::{Permit, Refusal, RefusalKind, Verdict};
 
-use self::allowlist::{Allowlist, Gate};
+use self::allowlist::Allowlist;
 use self::blacklist::{Blacklist, Judge};
+use self::gate::Gate;
 use self::syntax::Span;
 use self::trace::{Flow, Observer, Scope, Stance, Tracer};
 use self::variables::Variables;

@@ -23,12 +23,9 @@ fn root_of(path: &str) -> &str {
 
 /// `path` joined to `directory` if it is relative, then normalised.
 pub(super) fn resolve(directory: Option<&str>, path: &str) -> String {
+    let is_relative = !path.is_empty() && !is_absolute(path) && !path.starts_with([UNKNOWN, '~']);
     match directory {
-        Some(directory)
-            if !path.is_empty() && !is_absolute(path) && !path.starts_with([UNKNOWN, '~']) =>
-        {
-            normalise(&[directory, "/", path].concat())
-        }
+        Some(directory) if is_relative => normalise(&[directory, "/", path].concat()),
         _ => normalise(path),
     }
 }
@@ -38,22 +35,22 @@ pub(super) fn normalise(path: &str) -> String {
     let root = root_of(path);
     let mut normal = String::with_capacity(path.len());
     normal.push_str(root);
-    for component in path[root.len()..]
-        .split('/')
-        .filter(|component| !matches!(*component, "" | "."))
-    {
+    for component in path[root.len()..].split('/') {
+        if matches!(component, "" | ".") {
+            continue;
+        }
         if component == ".." {
-            let start = normal
-                .rfind('/')
-                .map_or(0, |slash| slash + 1)
-                .max(root.len());
-            match &normal[start..] {
+            let after_slash = normal.rfind('/').map_or(0, |slash| slash + 1);
+            let last_start = after_slash.max(root.len());
+            match &normal[last_start..] {
                 // Unknown text may be any number of components.
                 last if last.contains(UNKNOWN) => return UNKNOWN_TEXT.to_owned(),
+                // The root is its own parent.
                 "" if !root.is_empty() => continue,
+                // The parent of these has no other name.
                 "" | ".." | "~" => {}
                 _ => {
-                    normal.truncate(start.saturating_sub(1).max(root.len()));
+                    normal.truncate(last_start.saturating_sub(1).max(root.len()));
                     continue;
                 }
             }
@@ -61,11 +58,8 @@ pub(super) fn normalise(path: &str) -> String {
         if normal.len() > root.len() {
             normal.push('/');
         }
-        normal.push_str(if component.bytes().all(|byte| byte == b'*') {
-            "*"
-        } else {
-            component
-        });
+        let is_only_stars = component.bytes().all(|byte| byte == b'*');
+        normal.push_str(if is_only_stars { "*" } else { component });
     }
     if normal.is_empty() && !path.is_empty() {
         normal.push('.');
@@ -75,12 +69,13 @@ pub(super) fn normalise(path: &str) -> String {
 
 /// `path` with the home directory written as `~`, if it lies there.
 pub(super) fn abbreviate(path: &str, home: Option<&str>) -> Option<String> {
-    let home = home
-        .map(|home| home.trim_end_matches('/'))
-        .filter(|home| !home.is_empty())?;
+    let home = home?.trim_end_matches('/');
     let (start, rest) = path.split_at_checked(home.len())?;
-    (start.eq_ignore_ascii_case(home) && (rest.is_empty() || rest.starts_with('/')))
-        .then(|| format!("~{rest}"))
+    let ends_component = rest.is_empty() || rest.starts_with('/');
+    if home.is_empty() || !start.eq_ignore_ascii_case(home) || !ends_component {
+        return None;
+    }
+    Some(format!("~{rest}"))
 }
 
 /// Whether `text` matches a pattern, given as the pieces between its `*`s.
@@ -88,22 +83,27 @@ pub(super) fn matches_glob(pieces: &[impl AsRef<str>], text: &str) -> bool {
     let [first, middle @ .., last] = pieces else {
         return false;
     };
-    let inner = text
+    let between_ends = text
         .strip_prefix(first.as_ref())
         .and_then(|rest| rest.strip_suffix(last.as_ref()));
-    inner
-        .and_then(|inner| {
-            middle.iter().try_fold(inner, |rest, piece| {
-                Some(rest.split_once(piece.as_ref())?.1)
-            })
-        })
-        .is_some()
+    let Some(mut rest) = between_ends else {
+        return false;
+    };
+    for piece in middle {
+        match rest.split_once(piece.as_ref()) {
+            Some((_, after)) => rest = after,
+            None => return false,
+        }
+    }
+    true
 }
 
 /// What `dirname` prints.
 pub(super) fn parent(path: &str) -> &str {
+    if path.ends_with(UNKNOWN) {
+        return UNKNOWN_TEXT;
+    }
     match path.trim_end_matches('/').rsplit_once('/') {
-        _ if path.ends_with(UNKNOWN) => UNKNOWN_TEXT,
         Some(("", _)) => "/",
         Some((parent, _)) => parent,
         None if path.starts_with('/') => "/",

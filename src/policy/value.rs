@@ -10,6 +10,9 @@ use super::syntax::Span;
 pub(super) const UNKNOWN: char = '\0';
 pub(super) const UNKNOWN_TEXT: &str = "\0";
 
+/// The least that the allocator takes for anything.
+pub(super) const MIN_ALLOCATION_BYTES: usize = 32;
+
 /// Keeps the cost of carrying marks through a long pipeline constant.
 const MAX_STAGES: usize = 32;
 
@@ -39,6 +42,11 @@ impl Marks {
             all.merge(&arg.marks);
         }
         all
+    }
+
+    /// The memory that they take beside their own size.
+    pub fn memory_bytes(&self) -> usize {
+        self.stages.capacity() * (size_of::<Stage>() + MIN_ALLOCATION_BYTES / 2)
     }
 
     pub fn add(&mut self, stage: Stage) {

@@ -85,6 +85,8 @@ pub(super) enum Reason {
         problem: String,
     },
     TooDeep,
+    /// Judging the command would take more memory than one analysis may have.
+    TooLarge,
     /// Typed text has gone on for too long without completing a command.
     Unfinished,
     /// The request's input would be read as code, and is longer than a script may be.
@@ -103,6 +105,7 @@ impl Reason {
             Self::NotSettable { .. } | Self::RunsCode { .. } => RefusalKind::Variable,
             Self::Syntax { .. }
             | Self::TooDeep
+            | Self::TooLarge
             | Self::Unfinished
             | Self::InputTooLong
             | Self::WriteTooLong
@@ -153,6 +156,10 @@ impl Reason {
                  nested scripts may add up to a few times the line's length. Split it into simpler \
                  commands."
             ),
+            Self::TooLarge => "Command is too large to check: it has more than about 100,000 \
+                 arguments, variables or parts of one compound command. Split it into smaller \
+                 commands, or write the data to a file."
+                .to_owned(),
             Self::Unfinished => "The unfinished command in this shell is too long to check. Close \
                  the open quote or block, or send Ctrl-C to discard it."
                 .to_owned(),

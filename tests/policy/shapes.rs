@@ -1,6 +1,8 @@
-//! Lines that can be made any length, each aimed at something that could take more than linear time.
+//! Lines that can be made any length, each aimed at something that could take more than linear
+//! time, or much memory.
 
-/// A name, and the parts of the line: an opening, a piece to repeat, a middle, a second piece to repeat, a closing.
+/// A name, and the parts of the line: an opening, a piece to repeat, a middle, a second piece to
+/// repeat, a closing.
 pub type Shape = (&'static str, [&'static str; 5]);
 
 const fn repeat(
@@ -12,7 +14,7 @@ const fn repeat(
     (name, [opening, piece, "", "", closing])
 }
 
-/// Lines that must be allowed at any length.
+/// Lines that must be allowed, up to the length at which they are too large to check.
 pub const HARMLESS: &[Shape] = &[
     repeat("commands", "", "echo a; ", ""),
     repeat("lines", "", "ls -l\n", ""),
@@ -155,6 +157,63 @@ pub const HOSTILE: &[Shape] = &[
     (
         "big script, often read",
         ["{ ", "sh; ", "} <<E\n", "ls\n", "E\n"],
+    ),
+];
+
+/// Lines that take the most memory for their length, each in a different structure.
+pub const DENSE: &[Shape] = &[
+    repeat("tiny commands", "", "a;", ""),
+    repeat("tiny commands in a group", "{ ", "a;", "}"),
+    repeat("tiny commands before a document", "a <<E;", "a;", "\nE\n"),
+    repeat("tiny pipeline", "", "a|", "a"),
+    repeat("tiny subshells", "{ ", "(a);", "}"),
+    repeat("tiny case", "case a in ", "a);;", "esac"),
+    repeat("tiny operands", "rm ", "a ", ""),
+    repeat("tiny operands and input", "cat <f ", "a ", ""),
+    repeat("tiny operands of wrappers", "eval xargs env ", "a ", ""),
+    repeat("tiny loop", "for i in ", "a ", "; do :; done"),
+    repeat("tiny elements", "a=(", "a ", ")"),
+    repeat("tiny parts", "echo ", "a''", ""),
+    repeat("tiny parameters", "echo ", "$a", ""),
+    repeat("tiny backticks", "echo ", "``", ""),
+    repeat("tiny redirections", "a", ">a", ""),
+    repeat("tiny documents", "a", "<<a", ""),
+    repeat("tiny assignments", "", "a=\n", ""),
+    repeat("tiny prefix assignments", "", "a= ", "a"),
+    repeat("tiny functions", "", "f()(a)\n", ""),
+    repeat("arithmetic assignments", "((", "a=", "1))"),
+    repeat("letters of a wrapper", "env -", "v", " a"),
+    repeat("switches", "del ", "/a", ""),
+    repeat("commas", "echo {", ",", "}"),
+    repeat("sequences", "echo ", "{a..z}{a..z} ", ""),
+    repeat("fields", "a='", "a ", "'; rm $a $a $a"),
+    repeat("fields in one word", "a='", "a ", "'; rm $a$a$a"),
+    repeat("fields read", "read -a a <<E\n", "a ", "\nE\n"),
+    repeat("items", "xargs rm <<E\n", "a ", "\nE\n"),
+    repeat("tokens", "python3 - <<'E'\nos.system", "(", "\nE\n"),
+    repeat("inline commands", "perl - <<'E'\n", "`a`", "\nE\n"),
+    repeat("printed directories", "a=$(", "pwd;", ")"),
+    repeat("commands of cmd", "cmd /c '", "a&", "'"),
+    repeat("parameters in a prompt", "PS4='", "$a", "'"),
+    repeat(
+        "commands that evaluate themselves",
+        "a='{ eval \"$a\";",
+        "b;",
+        "}'; eval \"$a\"",
+    ),
+    repeat("shell and commands", "{ sh;", "a;", "}"),
+    repeat("copies of input", "cat ", "- ", "| cat | cat | sh"),
+    (
+        "empty items",
+        ["echo '", "\n", "a' | xargs -I{} a ", "'' ", ""],
+    ),
+    (
+        "arguments, often copied",
+        ["set -- ", "a ", "; a ", "\"$@\"", ""],
+    ),
+    (
+        "arguments, often kept",
+        ["set -- ", "a ", "; ", "a+=(\"$@\");", ""],
     ),
 ];
 

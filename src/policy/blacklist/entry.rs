@@ -3,17 +3,22 @@
 use regex::{Regex, RegexBuilder};
 use unicode_normalization::UnicodeNormalization;
 
-use super::pattern::{FilePattern, Pattern};
+use super::file::{Access, FilePattern};
+use super::pattern::Pattern;
 use super::phrases::squeeze;
 use crate::policy::Dialect;
 use crate::policy::programs::{self, Grammar, lower_case};
-use crate::policy::syntax::{Command, Link, List, Parser, Part, Step, Target, Word, parse_cmd};
+use crate::policy::syntax::{Command, Line, Link, Part, Redirect, Step, Target, Word};
 
 /// Caps the memory of one compiled regular expression.
 const MAX_REGEX_BYTES: usize = 1 << 20;
 
 /// These come along when an entry is pasted or exported, and would keep it from ever matching.
 const INVISIBLE: [char; 5] = ['\0', '\u{ad}', '\u{200b}', '\u{2060}', '\u{feff}'];
+
+/// An entry that begins with one of these, and is no plain command, is a piece of shell syntax.
+const SYNTAX_CHARACTERS: &str = "&|;<>(){}#!\\'\"";
+const SYNTAX_WORDS: &str = "while until for if case function time coproc do then [[";
 
 /// Why an entry of the blacklist or the allowlist cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -41,9 +46,9 @@ pub enum EntryError {
     },
     /// An allowlist entry is not one plain command.
     #[error(
-        "commandAllowlist entry '{entry}' is not one plain command. An entry is a program and its leading words, such \
-         as 'npm run', and covers any further arguments. It has no wildcards, variables, pipes or redirections; \
-         quote such a character to mean it literally"
+        "commandAllowlist entry '{entry}' is not one plain command. An entry is a program and its \
+         leading words, such as 'npm run', and covers any further arguments. It has no wildcards, \
+         variables, pipes or redirections; quote such a character to mean it literally"
     )]
     NotListable {
         /// The entry as written.
@@ -76,23 +81,14 @@ pub(super) enum Reading {
 
 impl Reading {
     fn describe(&self) -> String {
-        let all = |patterns: &[Pattern], joiner| {
-            patterns
-                .iter()
-                .map(Pattern::describe)
-                .collect::<Vec<_>>()
-                .join(joiner)
-        };
         match self {
-            Self::Commands(patterns) => all(patterns, ", followed by "),
+            Self::Commands(patterns) => describe_all(patterns, ", followed by "),
             Self::Pipeline(patterns) => match patterns.split_last() {
                 Some((last, earlier)) if last.is_any_shell() => {
-                    format!(
-                        "output of {} reaching any shell",
-                        all(earlier, " reaching ")
-                    )
+                    let source = describe_all(earlier, " reaching ");
+                    format!("output of {source} reaching any shell")
                 }
-                _ => format!("output of {}", all(patterns, " reaching ")),
+                _ => format!("output of {}", describe_all(patterns, " reaching ")),
             },
             Self::File(file) => file.describe(),
             Self::ForkBomb => "a fork bomb by any name".to_owned(),
@@ -102,19 +98,32 @@ impl Reading {
             Self::Regex(regex) => format!("anything that matches the regular expression '{regex}'"),
         }
     }
+
+    /// Whether it begins with a word that may as well be text as the name of a program.
+    fn has_unknown_program(&self) -> bool {
+        let (Self::Commands(patterns) | Self::Pipeline(patterns)) = self else {
+            return false;
+        };
+        patterns.first().is_some_and(|first| {
+            let name = first.stem().unwrap_or(&first.program);
+            !name.is_empty() && !programs::is_well_known(name)
+        })
+    }
+}
+
+fn describe_all(patterns: &[Pattern], separator: &str) -> String {
+    let descriptions: Vec<String> = patterns.iter().map(Pattern::describe).collect();
+    descriptions.join(separator)
 }
 
 /// Says in one sentence how an entry is read.
 pub(in crate::policy) fn describe(entry: &str, dialect: Dialect) -> Result<String, EntryError> {
-    let readings: Vec<String> = read(entry, dialect)?
-        .iter()
-        .map(Reading::describe)
-        .collect();
-    Ok(if readings.is_empty() {
-        "Blank, so it matches nothing.".to_owned()
-    } else {
-        format!("Refuses {}.", readings.join(", and "))
-    })
+    let readings = read(entry, dialect)?;
+    if readings.is_empty() {
+        return Ok("Blank, so it matches nothing.".to_owned());
+    }
+    let descriptions: Vec<String> = readings.iter().map(Reading::describe).collect();
+    Ok(format!("Refuses {}.", descriptions.join(", and ")))
 }
 
 /// An accented letter can be one character or two, and the entry's author cannot see which.
@@ -124,186 +133,195 @@ pub(super) fn read_each_encoding(
 ) -> Result<Vec<Reading>, EntryError> {
     let mut readings = read(entry, dialect)?;
     // In a regular expression, taking a letter apart would change what `[é]` means.
-    if !entry.is_ascii() && !matches!(readings[..], [Reading::Regex(_)]) {
-        let others: [String; 2] = [entry.nfc().collect(), entry.nfd().collect()];
-        readings.extend(
-            others
-                .iter()
-                .filter(|it| *it != entry)
-                .flat_map(|it| read(it, dialect))
-                .flatten(),
-        );
+    if entry.is_ascii() || matches!(readings[..], [Reading::Regex(_)]) {
+        return Ok(readings);
+    }
+    let encodings: [String; 2] = [entry.nfc().collect(), entry.nfd().collect()];
+    for encoding in encodings {
+        // The entry as written can be used, so a fault in another encoding is not the author's.
+        if encoding != entry
+            && let Ok(more) = read(&encoding, dialect)
+        {
+            readings.extend(more);
+        }
     }
     Ok(readings)
 }
 
 /// Every reading of an entry. Only a blank one has none.
 fn read(entry: &str, dialect: Dialect) -> Result<Vec<Reading>, EntryError> {
-    let owned = || entry.to_owned();
-    let (prefix, rest) = entry
-        .trim_start()
-        .split_once(':')
-        .map_or((String::new(), ""), |(it, rest)| {
-            (it.to_ascii_lowercase(), rest)
-        });
-    let reading = match prefix.as_str() {
-        "cmd" | "text" | "re" if rest.trim().is_empty() => {
-            return Err(EntryError::Empty { entry: owned() });
-        }
-        "cmd" => command(rest.trim(), dialect)
-            .ok_or_else(|| EntryError::NotACommand { entry: owned() })?,
-        "text" => Reading::Substring(lower_case(rest).into_owned()),
-        "re" => {
-            let regex = RegexBuilder::new(rest)
-                .case_insensitive(true)
-                .size_limit(MAX_REGEX_BYTES)
-                .build();
-            Reading::Regex(regex.map_err(|source| EntryError::Regex {
-                entry: owned(),
-                source,
-            })?)
-        }
-        _ => return Ok(plain(entry.replace(INVISIBLE, "").trim(), dialect)),
+    let (prefix, rest) = entry.trim_start().split_once(':').unwrap_or_default();
+    let reading = match prefix.to_ascii_lowercase().as_str() {
+        "cmd" | "text" | "re" if rest.trim().is_empty() => Err(EntryError::Empty {
+            entry: entry.to_owned(),
+        }),
+        "cmd" => read_command(rest.trim(), dialect).ok_or_else(|| EntryError::NotACommand {
+            entry: entry.to_owned(),
+        }),
+        "text" => Ok(Reading::Substring(lower_case(rest).into_owned())),
+        "re" => read_regex(rest).map_err(|source| EntryError::Regex {
+            entry: entry.to_owned(),
+            source,
+        }),
+        _ => return Ok(read_unprefixed(entry, dialect)),
     };
-    Ok(vec![reading])
+    Ok(vec![reading?])
 }
 
-fn plain(entry: &str, dialect: Dialect) -> Vec<Reading> {
+fn read_regex(expression: &str) -> Result<Reading, regex::Error> {
+    let mut builder = RegexBuilder::new(expression);
+    builder.case_insensitive(true).size_limit(MAX_REGEX_BYTES);
+    Ok(Reading::Regex(builder.build()?))
+}
+
+fn read_unprefixed(entry: &str, dialect: Dialect) -> Vec<Reading> {
+    let visible = entry.replace(INVISIBLE, "");
+    let entry = visible.trim();
     if entry.is_empty() {
         return Vec::new();
     }
-    let words = squeeze(&entry.replace("${HOME}", "~").replace("$HOME", "~"));
-    match command(entry, dialect) {
-        Some(reading) => match &reading {
-            Reading::Commands(patterns) | Reading::Pipeline(patterns)
-                if patterns.first().is_some_and(|it| {
-                    !it.program.is_empty()
-                        && !programs::is_well_known(it.stem().unwrap_or(&it.program))
-                }) =>
-            {
-                // A quoted entry is handed to a program without its quotes.
-                let unquoted = ['"', '\'']
-                    .into_iter()
-                    .find_map(|quote| words.strip_prefix(quote)?.strip_suffix(quote));
-                let phrase = unquoted
-                    .filter(|inner| !inner.trim().is_empty())
-                    .unwrap_or(&words)
-                    .to_owned();
-                vec![reading, Reading::Phrase(phrase)]
-            }
-            _ => vec![reading],
-        },
+    let words = squeeze(&replace_home(entry, "~"));
+    match read_command(entry, dialect) {
+        Some(reading) if reading.has_unknown_program() => {
+            // A quoted entry is handed to a program without its quotes.
+            vec![reading, Reading::Phrase(unquoted(&words).to_owned())]
+        }
+        Some(reading) => vec![reading],
         None if is_shell_syntax(entry) => vec![Reading::Syntax(squeeze(entry))],
         None => vec![Reading::Phrase(words)],
     }
 }
 
-/// Whether an entry that is no plain command is made of things that the shell consumes before any program sees them.
+fn replace_home(entry: &str, replacement: &str) -> String {
+    entry
+        .replace("${HOME}", replacement)
+        .replace("$HOME", replacement)
+}
+
+/// What is inside the quotes around `text`, if it has any and that is not blank.
+fn unquoted(text: &str) -> &str {
+    let inside = ['"', '\'']
+        .into_iter()
+        .find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+    match inside {
+        Some(inside) if !inside.trim().is_empty() => inside,
+        _ => text,
+    }
+}
+
+/// Whether an entry that is no plain command is made of things that the shell consumes before any
+/// program sees them.
 fn is_shell_syntax(entry: &str) -> bool {
-    let first = lower_case(entry.split_whitespace().next().unwrap_or(entry));
-    let has_expansion = entry
-        .replace("${HOME}", "")
-        .replace("$HOME", "")
-        .contains(['$', '`']);
+    let first_word = lower_case(entry.split_whitespace().next().unwrap_or(entry));
+    let has_expansion = replace_home(entry, "").contains(['$', '`']);
+    let redirects_descriptor =
+        entry.starts_with(|first: char| first.is_ascii_digit()) && entry.contains(['<', '>']);
     has_expansion
-        || entry.starts_with([
-            '&', '|', ';', '<', '>', '(', ')', '{', '}', '#', '!', '\\', '\'', '"',
-        ])
-        || entry.starts_with(|first: char| first.is_ascii_digit()) && entry.contains(['<', '>'])
-        || programs::is_well_known(&first)
-        || programs::lists(
-            "while until for if case function time coproc do then [[",
-            &first,
-        )
+        || redirects_descriptor
+        || entry.starts_with(|first| SYNTAX_CHARACTERS.contains(first))
+        || programs::is_well_known(&first_word)
+        || programs::lists(SYNTAX_WORDS, &first_word)
 }
 
 fn is_fork_bomb(entry: &str) -> bool {
     let compact: String = entry.split_whitespace().collect();
-    compact.split_once("(){").is_some_and(|(name, body)| {
-        !name.is_empty()
-            && ((name == ":" && body.is_empty()) || body.starts_with(&format!("{name}|{name}")))
-    }) || compact == ":()"
+    if matches!(compact.as_str(), ":()" | ":(){") {
+        return true;
+    }
+    let Some((name, body)) = compact.split_once("(){") else {
+        return false;
+    };
+    !name.is_empty() && body.starts_with(&format!("{name}|{name}"))
 }
 
-fn command(entry: &str, dialect: Dialect) -> Option<Reading> {
+/// The entry as commands, a pipeline or a redirection, if it is one.
+fn read_command(entry: &str, dialect: Dialect) -> Option<Reading> {
     if is_fork_bomb(entry) {
         return Some(Reading::ForkBomb);
     }
     // `| sh` is anything reaching a shell.
-    let (from_anything, text) = entry
-        .strip_prefix('|')
-        .map_or((false, entry), |rest| (true, rest));
-    let first = programs::name_of(text.split_whitespace().next()?, Grammar::Cmd);
-    let is_cmd = dialect == Dialect::Cmd || programs::is_windows_style(programs::family_of(&first));
-    let steps = if is_cmd {
-        parse_cmd(text, 0).ok()?
-    } else {
-        only_line(text)?
-    };
-    let grammar = if is_cmd { Grammar::Cmd } else { Grammar::Bash };
-    let mut patterns: Vec<Pattern> = steps
-        .iter()
-        .map(|step| pattern(step, grammar))
-        .collect::<Option<_>>()?;
-    let pipes = steps.iter().filter(|step| step.link == Link::Pipe).count();
-    if from_anything {
+    let after_pipe = entry.strip_prefix('|');
+    let text = after_pipe.unwrap_or(entry);
+    let dialect = dialect_of(text, dialect)?;
+    let line = Line::parse(text, dialect)?;
+    // A leading `time` or `!` is the very thing that the entry names, and no pattern could hold it.
+    if line.has_preamble {
+        return None;
+    }
+    let mut patterns = Vec::new();
+    for step in &line.steps {
+        patterns.push(pattern(step, dialect.into())?);
+    }
+    let pipes = line.steps.iter().filter(|step| step.link == Link::Pipe);
+    let is_one_pipeline = pipes.count() + 1 == line.steps.len();
+    if after_pipe.is_some() {
         patterns.insert(0, Pattern::default());
+        return is_one_pipeline.then_some(Reading::Pipeline(patterns));
     }
     match &mut patterns[..] {
-        [] => None,
         [only] if only.program.is_empty() && only.files.len() == 1 => {
-            only.files.pop().map(Reading::File)
+            Some(Reading::File(only.files.remove(0)))
         }
-        [_] if !from_anything => Some(Reading::Commands(patterns)),
-        _ if pipes + 1 == steps.len() => Some(Reading::Pipeline(patterns)),
-        _ if from_anything => None,
+        [_, _, ..] if is_one_pipeline => Some(Reading::Pipeline(patterns)),
         _ => Some(Reading::Commands(patterns)),
     }
 }
 
-fn only_line(text: &str) -> Option<List<'_>> {
-    let mut parser = Parser::new(text, 0);
-    let line = parser.next_line().ok()??;
-    // The parser skips a leading `time` or `!`, which here is the very thing that the entry names.
-    let starts_at_once = line.first()?.span.start == text.len() - text.trim_start().len();
-    (starts_at_once && parser.next_line().ok()?.is_none()).then_some(line)
+/// The syntax to read an entry in. One for a Windows program is in cmd's, whatever the shell is.
+fn dialect_of(entry: &str, shell: Dialect) -> Option<Dialect> {
+    let program = programs::name_of(entry.split_whitespace().next()?, Grammar::Cmd);
+    if shell == Dialect::Cmd || programs::is_windows_style(programs::family_of(&program)) {
+        Some(Dialect::Cmd)
+    } else {
+        Some(Dialect::Bash)
+    }
 }
 
 fn pattern(step: &Step<'_>, grammar: Grammar) -> Option<Pattern> {
     let Command::Simple { assignments, words } = &step.command else {
         return None;
     };
-    let words: Vec<String> = words.iter().map(written).collect::<Option<_>>()?;
-    let files = step
-        .redirects
-        .iter()
-        .map(|redirect| match &redirect.target {
-            Target::Write(word) => Some(FilePattern::new(&written(word)?, true)),
-            Target::Read(word) => Some(FilePattern::new(&written(word)?, false)),
-            _ => None,
-        });
-    let files = files
-        .collect::<Option<Vec<_>>>()
-        .filter(|_| assignments.is_empty())?;
+    if !assignments.is_empty() {
+        return None;
+    }
+    let words: Vec<String> = words.iter().map(text_of).collect::<Option<_>>()?;
+    let files = step.redirects.iter().map(file_pattern);
+    let files: Vec<FilePattern> = files.collect::<Option<_>>()?;
     let Some((name, args)) = words.split_first() else {
         return Some(Pattern::new("", &[], files));
     };
     let program = programs::name_of(name, grammar);
-    // A path such as `/etc/passwd` or `secrets/` is a file to keep away from, not the program `passwd`.
-    let is_program_path = name
-        .rsplit_once('/')
-        .is_none_or(|(directory, _)| directory.ends_with("bin") || directory == ".");
-    (!program.is_empty() && (is_program_path || !args.is_empty()))
-        .then(|| Pattern::new(&program, args, files))
+    // A path such as `/etc/passwd` or `secrets/` is a file to keep away from, not the program
+    // `passwd`.
+    let may_be_program = match name.rsplit_once('/') {
+        Some((directory, _)) => directory.ends_with("bin") || directory == "." || !args.is_empty(),
+        None => true,
+    };
+    if program.is_empty() || !may_be_program {
+        return None;
+    }
+    Some(Pattern::new(&program, args, files))
 }
 
-/// A word of an entry without its quotes. The home directory is `~`; any other expansion cannot be compared.
-fn written(word: &Word<'_>) -> Option<String> {
-    let text = |part| match part {
-        &Part::Bare(text) => Some(text),
-        Part::Quoted(text) => Some(text.as_ref()),
-        Part::Parameter(parameter) if parameter.name.eq_ignore_ascii_case("HOME") => Some("~"),
+fn file_pattern(redirect: &Redirect<'_>) -> Option<FilePattern> {
+    match &redirect.target {
+        Target::Write(word) => Some(FilePattern::new(&text_of(word)?, Access::Write)),
+        Target::Read(word) => Some(FilePattern::new(&text_of(word)?, Access::Read)),
         _ => None,
-    };
-    word.parts.iter().map(text).collect()
+    }
+}
+
+/// A word of an entry without its quotes. The home directory is `~`; any other expansion cannot be
+/// compared.
+fn text_of(word: &Word<'_>) -> Option<String> {
+    let mut text = String::new();
+    for part in &word.parts {
+        text.push_str(match part {
+            Part::Bare(text) => text,
+            Part::Quoted(text) => text,
+            Part::Parameter(parameter) if parameter.name.eq_ignore_ascii_case("HOME") => "~",
+            _ => return None,
+        });
+    }
+    Some(text)
 }

@@ -1,6 +1,12 @@
 //! Commands that begin with a reserved word or a parenthesis.
 
-use super::{Command, ForLoop, List, Parsed, Parser, Part, Span, Step, Word};
+use super::{Command, ForLoop, List, Parsed, Parser, Part, Span, Word, compact};
+
+/// The reserved words that can begin the body of a function or a coprocess.
+const OPENERS: [&str; 8] = ["{", "[[", "case", "for", "if", "select", "until", "while"];
+const TEST_OPERATORS: [&str; 6] = ["&&", "||", "(", ")", "<", ">"];
+/// Longest first, so that none is mistaken for its own prefix.
+const CASE_TERMINATORS: [&str; 3] = [";;&", ";;", ";&"];
 
 impl<'a> Parser<'a> {
     /// The compound command at the cursor, or `None` if a simple one starts there.
@@ -8,11 +14,11 @@ impl<'a> Parser<'a> {
         if self.peek() == Some(b'(') {
             return self.nested(Self::parenthesised).map(Some);
         }
-        let Some((keyword, end)) = self.keyword() else {
+        let Some(keyword) = self.keyword() else {
             return Ok(None);
         };
-        let parse: fn(&mut Self) -> Parsed<Command<'a>> = match keyword {
-            "{" => |parser| parser.list_until("}").map(Command::Group),
+        let parse: fn(&mut Self) -> Parsed<Command<'a>> = match keyword.word {
+            "{" => Self::group,
             "[[" => Self::test,
             "case" => Self::case,
             "coproc" => Self::coprocess,
@@ -23,23 +29,30 @@ impl<'a> Parser<'a> {
             "time" => return Ok(None),
             _ => return Err(self.unexpected()),
         };
-        self.at = end;
+        self.at = keyword.end;
         self.nested(parse).map(Some)
     }
 
-    fn filled_list(&mut self) -> Parsed<List<'a>> {
+    fn at_compound(&self) -> bool {
+        self.peek() == Some(b'(') || self.at_keyword(&OPENERS)
+    }
+
+    fn non_empty_list(&mut self) -> Parsed<List<'a>> {
         let list = self.list()?;
         if list.is_empty() {
-            Err(self.unexpected())
-        } else {
-            Ok(list)
+            return Err(self.unexpected());
         }
+        Ok(list)
     }
 
     fn list_until(&mut self, closer: &'static str) -> Parsed<List<'a>> {
-        let list = self.filled_list()?;
+        let list = self.non_empty_list()?;
         self.expect_keyword(closer)?;
         Ok(list)
+    }
+
+    fn group(&mut self) -> Parsed<Command<'a>> {
+        Ok(Command::Group(self.list_until("}")?))
     }
 
     fn parenthesised(&mut self) -> Parsed<Command<'a>> {
@@ -49,30 +62,33 @@ impl<'a> Parser<'a> {
         }
         let start = self.at;
         self.at += 1;
-        let list = self.filled_list()?;
+        let list = self.non_empty_list()?;
         self.close(")", start)?;
         Ok(Command::Subshell(list))
     }
 
     fn branches(&mut self) -> Parsed<Command<'a>> {
         let head = self.list_until("then")?;
-        let mut arms = vec![self.filled_list()?];
+        let mut arms = vec![self.non_empty_list()?];
         while self.eat_keyword("elif") {
-            let mut arm = self.list_until("then")?;
-            arm.append(&mut self.filled_list()?);
-            arms.push(arm);
+            let mut arm = self.list_until("then")?.into_vec();
+            arm.extend(self.non_empty_list()?);
+            arms.push(compact(arm));
         }
         if self.eat_keyword("else") {
-            arms.push(self.filled_list()?);
+            arms.push(self.non_empty_list()?);
         }
         self.expect_keyword("fi")?;
-        Ok(Command::Branches { head, arms })
+        Ok(Command::Branches {
+            head,
+            arms: compact(arms),
+        })
     }
 
     fn while_loop(&mut self) -> Parsed<Command<'a>> {
         Ok(Command::Branches {
             head: self.list_until("do")?,
-            arms: vec![self.list_until("done")?],
+            arms: Box::new([self.list_until("done")?]),
         })
     }
 
@@ -80,10 +96,9 @@ impl<'a> Parser<'a> {
         self.skip_blanks();
         let start = self.at;
         if let Some(expression) = self.double_parentheses()? {
-            let head = vec![self.finish_step(start, Command::Arithmetic(expression))];
             return Ok(Command::Branches {
-                head,
-                arms: vec![self.loop_body()?],
+                head: Box::new([self.step_since(start, Command::Arithmetic(expression))?]),
+                arms: Box::new([self.loop_body()?]),
             });
         }
         let name = self.name();
@@ -91,35 +106,35 @@ impl<'a> Parser<'a> {
             return Err(self.unexpected());
         }
         self.skip_lines()?;
-        let values = if self.eat_word("in") {
-            Some(self.words()?)
-        } else {
-            None
-        };
-        let start = self.at;
+        let mut values = None;
+        if self.eat_word("in") {
+            values = Some(self.loop_values()?);
+        }
+        let body_start = self.at;
         let body = self.loop_body()?;
         // A here-document that is still to be read belongs to the body but lies after it.
-        let end = if self.documents.is_empty() {
+        let body_end = if self.documents.is_empty() {
             self.at
         } else {
             self.source.len()
         };
-        Ok(Command::For(Box::new(ForLoop {
+        let for_loop = ForLoop {
             name,
             values,
             body,
-            weight: end - start,
-        })))
+            weight: body_end - body_start,
+        };
+        Ok(Command::For(self.boxed(for_loop)?))
     }
 
-    fn words(&mut self) -> Parsed<Vec<Word<'a>>> {
+    fn loop_values(&mut self) -> Parsed<Box<[Word<'a>]>> {
         let mut words = Vec::new();
         self.skip_blanks();
         while self.at_word() {
             words.push(self.word()?);
             self.skip_blanks();
         }
-        Ok(words)
+        Ok(compact(words))
     }
 
     fn loop_body(&mut self) -> Parsed<List<'a>> {
@@ -135,7 +150,8 @@ impl<'a> Parser<'a> {
 
     fn case(&mut self) -> Parsed<Command<'a>> {
         let start = self.at;
-        let (mut words, mut arms) = (vec![self.required_word()?], Vec::new());
+        let mut words = vec![self.required_word()?];
+        let mut arms = Vec::new();
         self.skip_lines()?;
         if !self.eat_word("in") {
             return Err(self.unexpected());
@@ -145,34 +161,39 @@ impl<'a> Parser<'a> {
             if self.eat_keyword("esac") {
                 break;
             }
-            self.eat("(");
-            loop {
-                words.push(self.required_word()?);
-                self.skip_blanks();
-                if !self.eat("|") {
-                    break;
-                }
-            }
-            self.expect(")")?;
+            self.case_patterns(&mut words)?;
             arms.push(self.list()?);
-            if !(self.eat(";;&") || self.eat(";;") || self.eat(";&")) {
+            if self.eat_any(&CASE_TERMINATORS).is_none() {
                 self.expect_keyword("esac")?;
                 break;
             }
         }
         Ok(Command::Branches {
-            head: vec![self.finish_step(start, Command::Test(words))],
-            arms,
+            head: Box::new([self.step_since(start, Command::Test(compact(words)))?]),
+            arms: compact(arms),
         })
     }
 
+    /// Appends the words of `a | b)`.
+    fn case_patterns(&mut self, words: &mut Vec<Word<'a>>) -> Parsed<()> {
+        self.eat("(");
+        loop {
+            words.push(self.required_word()?);
+            self.skip_blanks();
+            if !self.eat("|") {
+                return self.expect(")");
+            }
+        }
+    }
+
+    /// The rest of `[[ … ]]`.
     fn test(&mut self) -> Parsed<Command<'a>> {
         self.note_bashism();
         let mut words = Vec::new();
         loop {
             self.skip_lines()?;
             if self.eat_keyword("]]") {
-                return Ok(Command::Test(words));
+                return Ok(Command::Test(compact(words)));
             }
             if self.at_word() {
                 let word = self.word()?;
@@ -182,19 +203,13 @@ impl<'a> Parser<'a> {
                     self.skip_blanks();
                     words.push(self.regex_word()?);
                 }
-            } else if !["&&", "||", "(", ")", "<", ">"]
-                .iter()
-                .any(|operator| self.eat(operator))
-            {
-                return Err(if self.peek().is_none() {
-                    self.missing("]]")
-                } else {
-                    self.unexpected()
-                });
+            } else if self.eat_any(&TEST_OPERATORS).is_none() {
+                return Err(self.wanted("]]"));
             }
         }
     }
 
+    /// The rest of `function name body`, which may have `()` after the name.
     fn function(&mut self) -> Parsed<Command<'a>> {
         self.note_bashism();
         let name = self.required_word()?.span;
@@ -219,31 +234,21 @@ impl<'a> Parser<'a> {
     fn function_body(&mut self, name: Span) -> Parsed<Command<'a>> {
         self.skip_lines()?;
         let start = self.at;
-        let body = Box::new(if self.at_compound() {
+        let body = if self.at_compound() {
             self.step()?
         } else if self.eat("{") {
-            // zsh needs no space after the brace, and the best-known fork bomb is often written without one.
-            let list = self.list_until("}")?;
-            self.finish_step(start, Command::Group(list))
+            // zsh needs no space after the brace, and the best-known fork bomb is often written
+            // without one.
+            let group = self.group()?;
+            self.step_since(start, group)?
         } else {
             return Err(self.unexpected());
-        });
-        let text = |span: Span| self.source.get(span.start..span.end).unwrap_or_default();
-        Ok(Command::Function {
-            name: text(name),
-            source: text(body.span),
-            body,
-        })
-    }
-
-    fn at_compound(&self) -> bool {
-        let opens = |(keyword, _)| {
-            matches!(
-                keyword,
-                "{" | "[[" | "case" | "for" | "if" | "select" | "until" | "while"
-            )
         };
-        self.peek() == Some(b'(') || self.keyword().is_some_and(opens)
+        Ok(Command::Function {
+            name: name.of(self.source),
+            source: body.span.of(self.source),
+            body: Box::new(body),
+        })
     }
 
     fn coprocess(&mut self) -> Parsed<Command<'a>> {
@@ -251,6 +256,7 @@ impl<'a> Parser<'a> {
         self.skip_blanks();
         let start = self.at;
         let mut name = None;
+        // Only before a compound command is the first word a name.
         if !self.at_compound() {
             let word = self.name();
             self.skip_blanks();
@@ -260,7 +266,7 @@ impl<'a> Parser<'a> {
                 self.rewind(start)?;
             }
         }
-        let body: Box<Step<'a>> = Box::new(self.step()?);
+        let body = Box::new(self.step()?);
         Ok(Command::Coprocess { name, body })
     }
 }

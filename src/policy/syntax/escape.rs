@@ -3,22 +3,6 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-const NAMED: [(char, char); 13] = [
-    ('a', '\x07'),
-    ('b', '\x08'),
-    ('e', '\x1b'),
-    ('E', '\x1b'),
-    ('f', '\x0c'),
-    ('n', '\n'),
-    ('r', '\r'),
-    ('t', '\t'),
-    ('v', '\x0b'),
-    ('\\', '\\'),
-    ('\'', '\''),
-    ('"', '"'),
-    ('?', '?'),
-];
-
 /// Replaces each escape with the character that it spells. Unknown escapes stay as written.
 pub(in crate::policy) fn decode_escapes(text: &str) -> String {
     let mut decoded = String::with_capacity(text.len());
@@ -32,7 +16,10 @@ pub(in crate::policy) fn decode_escapes(text: &str) -> String {
             let letter = rest.next();
             match letter.and_then(|letter| escaped(letter, &mut rest)) {
                 Some(character) => decoded.push(character),
-                None => decoded.extend(std::iter::once('\\').chain(letter)),
+                None => {
+                    decoded.push('\\');
+                    decoded.extend(letter);
+                }
             }
         }
     }
@@ -44,18 +31,32 @@ fn escaped(letter: char, rest: &mut Peekable<Chars<'_>>) -> Option<char> {
         'x' => number(rest, 16, 2).and_then(char::from_u32),
         'u' => number(rest, 16, 4).and_then(char::from_u32),
         'U' => number(rest, 16, 8).and_then(char::from_u32),
-        'c' => rest
-            .next_if(char::is_ascii)
-            .map(|key| char::from(key as u8 & 0x1f)),
-        _ => NAMED
-            .iter()
-            .find(|(name, _)| *name == letter)
-            .map(|(_, character)| *character),
+        'c' => {
+            let key = rest.next_if(char::is_ascii)?;
+            Some(char::from(key as u8 & 0x1f))
+        }
+        'a' => Some('\x07'),
+        'b' => Some('\x08'),
+        'e' | 'E' => Some('\x1b'),
+        'f' => Some('\x0c'),
+        'n' => Some('\n'),
+        'r' => Some('\r'),
+        't' => Some('\t'),
+        'v' => Some('\x0b'),
+        '\\' | '\'' | '"' | '?' => Some(letter),
+        _ => None,
     }
 }
 
+/// Reads up to `max_digits` digits. `None` if there are none.
 fn number(rest: &mut Peekable<Chars<'_>>, radix: u32, max_digits: usize) -> Option<u32> {
-    std::iter::from_fn(|| rest.next_if(|digit| digit.is_digit(radix))?.to_digit(radix))
-        .take(max_digits)
-        .reduce(|value, digit| value * radix + digit)
+    let mut value = None;
+    for _ in 0..max_digits {
+        let Some(digit) = rest.peek().and_then(|next| next.to_digit(radix)) else {
+            break;
+        };
+        rest.next();
+        value = Some(value.unwrap_or(0) * radix + digit);
+    }
+    value
 }

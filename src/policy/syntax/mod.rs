@@ -1,14 +1,21 @@
 //! Shell text to a tree.
 //!
-//! The tree keeps what decides which commands run and drops the rest: `if`, `while` and `until` are all
-//! [`Command::Branches`], because the policy judges every branch. Parsing takes linear time: nesting is capped, and
-//! the few places that read text twice pay for it from a budget.
+//! The tree keeps what decides which commands run and drops the rest: `if`, `while` and `until` are
+//! all [`Command::Branches`], because the policy judges every branch. Parsing takes linear time:
+//! nesting is capped, and the few places that read text twice pay for it from a budget.
+//!
+//! A tree can be a hundred times the size of its text. So its lists have no spare capacity, a long
+//! line is handed out a few commands at a time, and the parser stops at a limit on the tree's size.
 
-mod batch;
+mod cmd;
 mod compound;
+mod document;
 mod escape;
 mod expansion;
+mod list;
 mod parser;
+mod parts;
+mod plain;
 mod redirect;
 mod word;
 
@@ -16,9 +23,13 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-pub(super) use batch::parse_cmd;
 pub(super) use escape::decode_escapes;
 pub(super) use parser::{Parser, is_keyword};
+pub(super) use parts::Parts;
+pub(super) use plain::{Line, PlainCommand};
+
+/// The memory that one analysis may hold in trees, arguments and variables, all counted together.
+pub(super) const MAX_MEMORY_BYTES: usize = 64 << 20;
 
 /// How deep commands, substitutions, wrappers and nested shells may nest, all counted together.
 pub(super) const MAX_DEPTH: usize = 64;
@@ -45,11 +56,18 @@ impl Span {
 
     /// The smallest span that covers both.
     pub fn cover(self, other: Self) -> Self {
-        match (self.is_empty(), other.is_empty()) {
-            (true, _) => other,
-            (_, true) => self,
-            _ => Self::new(self.start.min(other.start), self.end.max(other.end)),
+        if self.is_empty() {
+            other
+        } else if other.is_empty() {
+            self
+        } else {
+            Self::new(self.start.min(other.start), self.end.max(other.end))
         }
+    }
+
+    /// The part of `text` that it covers, or nothing if it lies outside.
+    pub fn of(self, text: &str) -> &str {
+        text.get(self.start..self.end).unwrap_or_default()
     }
 }
 
@@ -65,19 +83,58 @@ pub(super) enum Problem {
     /// The text ended before this closer, which is empty if any further text could complete it.
     Missing(Cow<'static, str>),
     TooDeep,
+    /// The tree would take more memory than it may.
+    TooLarge,
 }
 
 pub(super) type Parsed<T> = Result<T, SyntaxError>;
 
-pub(super) type List<'a> = Vec<Step<'a>>;
+pub(super) type List<'a> = Box<[Step<'a>]>;
 
 /// A command with its redirections and the operator that follows it.
 #[derive(Debug)]
 pub(super) struct Step<'a> {
+    pub modifiers: Modifiers,
     pub command: Command<'a>,
-    pub redirects: Vec<Redirect<'a>>,
+    pub redirects: Box<[Redirect<'a>]>,
     pub link: Link,
+    /// Without the modifiers.
     pub span: Span,
+}
+
+impl<'a> Step<'a> {
+    fn new(command: Command<'a>, redirects: Vec<Redirect<'a>>, span: Span) -> Self {
+        Self {
+            modifiers: Modifiers::default(),
+            command,
+            redirects: compact(redirects),
+            link: Link::Sequence,
+            span,
+        }
+    }
+}
+
+/// The `!` and `time` before the first command of a pipeline. They change nothing about what runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Modifiers {
+    is_negated: bool,
+    is_timed: bool,
+}
+
+impl Modifiers {
+    pub fn is_empty(self) -> bool {
+        self == Self::default()
+    }
+
+    /// The reserved words, each once and in a fixed order.
+    pub fn words(self) -> &'static [&'static str] {
+        match (self.is_negated, self.is_timed) {
+            (false, false) => &[],
+            (false, true) => &["time"],
+            (true, false) => &["!"],
+            (true, true) => &["!", "time"],
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,19 +150,19 @@ pub(super) enum Link {
 #[derive(Debug)]
 pub(super) enum Command<'a> {
     Simple {
-        assignments: Vec<Assignment<'a>>,
-        words: Vec<Word<'a>>,
+        assignments: Box<[Assignment<'a>]>,
+        words: Box<[Word<'a>]>,
     },
     Group(List<'a>),
     Subshell(List<'a>),
     /// Runs `head`, then at most one of `arms`.
     Branches {
         head: List<'a>,
-        arms: Vec<List<'a>>,
+        arms: Box<[List<'a>]>,
     },
     For(Box<ForLoop<'a>>),
     /// `[[ … ]]`, or the subject and patterns of a `case`.
-    Test(Vec<Word<'a>>),
+    Test(Box<[Word<'a>]>),
     Arithmetic(Word<'a>),
     Function {
         name: &'a str,
@@ -122,7 +179,7 @@ pub(super) enum Command<'a> {
 pub(super) struct ForLoop<'a> {
     pub name: Cow<'a, str>,
     /// `None` loops over the positional parameters.
-    pub values: Option<Vec<Word<'a>>>,
+    pub values: Option<Box<[Word<'a>]>>,
     pub body: List<'a>,
     /// Bytes of text that one more pass over the body has to read.
     pub weight: usize,
@@ -131,7 +188,7 @@ pub(super) struct ForLoop<'a> {
 #[derive(Debug)]
 pub(super) struct Assignment<'a> {
     pub name: Cow<'a, str>,
-    pub index: Option<Word<'a>>,
+    pub index: Option<Box<Word<'a>>>,
     pub append: bool,
     pub value: Word<'a>,
     pub span: Span,
@@ -173,21 +230,22 @@ impl Target<'_> {
 
 #[derive(Debug, Default)]
 pub(super) struct Word<'a> {
-    pub parts: Vec<Part<'a>>,
+    pub parts: Parts<'a>,
     pub span: Span,
 }
 
 impl Word<'_> {
     /// The word's text without its quotes, if it holds no expansion.
     pub fn literal(&self) -> Option<String> {
-        self.parts
-            .iter()
-            .map(|part| match part {
-                Part::Bare(text) => Some(*text),
-                Part::Quoted(text) => Some(text.as_ref()),
-                _ => None,
-            })
-            .collect()
+        let mut literal = String::new();
+        for part in &self.parts {
+            match part {
+                Part::Bare(text) => literal.push_str(text),
+                Part::Quoted(text) => literal.push_str(text),
+                _ => return None,
+            }
+        }
+        Some(literal)
     }
 }
 
@@ -201,7 +259,8 @@ pub(super) enum Part<'a> {
         body: List<'a>,
         quoted: bool,
     },
-    /// The shell parses backticks only when it expands them, after removing one layer of backslashes.
+    /// The shell parses backticks only when it expands them, after removing one layer of
+    /// backslashes.
     Backticks {
         source: Box<str>,
         quoted: bool,
@@ -213,13 +272,13 @@ pub(super) enum Part<'a> {
         reads: bool,
     },
     /// The elements in `name=(…)`.
-    Array(Vec<Word<'a>>),
+    Array(Box<[Word<'a>]>),
 }
 
 #[derive(Debug)]
 pub(super) struct Parameter<'a> {
     pub name: Cow<'a, str>,
-    pub index: Option<Word<'a>>,
+    pub index: Option<Box<Word<'a>>>,
     pub prefix: Prefix,
     /// Such as `:-` or `##`; empty if there is none.
     pub operator: &'static str,
@@ -261,8 +320,18 @@ pub(super) fn is_name_byte(byte: u8) -> bool {
 
 /// Whether `text` can name a shell variable.
 pub fn is_name(text: &str) -> bool {
-    text.bytes()
-        .next()
-        .is_some_and(|first| !first.is_ascii_digit())
-        && text.bytes().all(is_name_byte)
+    let starts_with_digit = text.starts_with(|first: char| first.is_ascii_digit());
+    !text.is_empty() && !starts_with_digit && text.bytes().all(is_name_byte)
+}
+
+/// The items in an allocation of exactly their size.
+fn compact<T>(mut items: Vec<T>) -> Box<[T]> {
+    const MAX_COPIED_ITEMS: usize = 64;
+    if items.len() == items.capacity() || items.len() > MAX_COPIED_ITEMS {
+        return items.into_boxed_slice();
+    }
+    // Shrinking a short list in place would leave a hole beside it that is too small to use again.
+    let mut exact = Vec::with_capacity(items.len());
+    exact.append(&mut items);
+    exact.into_boxed_slice()
 }

@@ -1,33 +1,47 @@
-//! The cursor, and the grammar of lists, pipelines and simple commands.
+//! The parser's cursor, its tokens and its limits. The grammar is in the modules beside this one.
 
 use std::borrow::Cow;
 
-use super::redirect::PendingDocument;
-use super::{
-    Assignment, Command, Link, List, MAX_DEPTH, Parsed, Problem, Span, Step, SyntaxError, Word,
-    is_name_byte,
-};
+use super::document::PendingDocument;
+use super::{MAX_DEPTH, MAX_MEMORY_BYTES, Parsed, Problem, Span, SyntaxError, is_name_byte};
 
-const KEYWORDS: [&str; 21] = [
-    "!", "{", "}", "[[", "]]", "case", "coproc", "do", "done", "elif", "else", "esac", "fi", "for",
-    "function", "if", "select", "then", "time", "until", "while",
-];
 const LONGEST_KEYWORD: usize = 8;
-const CLOSERS: [&str; 8] = ["}", "do", "done", "elif", "else", "esac", "fi", "then"];
+
+/// How much text may be read a second time: this many bytes for each of the text's, and a few more.
+const REREADS_PER_BYTE: usize = 4;
+const BASE_REREADS: usize = 4096;
+
+/// About what the allocator adds to each allocation.
+const ALLOCATION_OVERHEAD: usize = 16;
 
 /// Reads bash syntax, one complete command at a time, as the shell itself does.
 pub(in crate::policy) struct Parser<'a> {
-    /// Cut short while a here-document's body is parsed, so that positions stay those of the whole text.
+    /// Cut short while a here-document's body is parsed, so that positions stay those of the whole
+    /// text.
     pub(super) source: &'a str,
     pub(super) at: usize,
     pub(super) documents: Vec<PendingDocument<'a>>,
     pub(super) in_substitution: bool,
-    /// More text may follow, so the end of this text does not close a here-document or a continued line.
+    /// More text may follow, so the end of this text does not close a here-document or a continued
+    /// line.
     pub(super) partial: bool,
+    /// The cursor is between two commands of a long line.
+    pub(super) is_mid_line: bool,
+    /// The memory that the tree being built takes, estimated on the high side.
+    pub(super) tree_bytes: usize,
+    pub(super) rereads_left: usize,
+    max_tree_bytes: usize,
     /// Where the text first used syntax that a plain POSIX shell would split into other commands.
-    pub(super) bashism: Option<usize>,
+    bashism: Option<usize>,
     depth: usize,
-    rereads_left: usize,
+}
+
+/// A reserved word at the cursor.
+#[derive(Clone, Copy)]
+pub(super) struct Keyword {
+    pub word: &'static str,
+    /// The position after it.
+    pub end: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -39,9 +53,12 @@ impl<'a> Parser<'a> {
             documents: Vec::new(),
             in_substitution: false,
             partial: false,
+            is_mid_line: false,
+            tree_bytes: 0,
+            rereads_left: REREADS_PER_BYTE * source.len() + BASE_REREADS,
+            max_tree_bytes: MAX_MEMORY_BYTES,
             bashism: None,
             depth,
-            rereads_left: 4 * source.len() + 4096,
         }
     }
 
@@ -61,26 +78,14 @@ impl<'a> Parser<'a> {
         self.bashism
     }
 
-    /// The commands up to the next newline that ends one, or `None` at the end of the text.
-    pub fn next_line(&mut self) -> Parsed<Option<List<'a>>> {
-        self.skip_lines()?;
-        if self.peek().is_none() {
-            return Ok(None);
-        }
-        let mut list = Vec::with_capacity(1);
-        loop {
-            self.and_or(&mut list)?;
-            let separated = self.separator(&mut list);
-            self.skip_blanks();
-            match self.peek() {
-                Some(b'\n') => break self.newline()?,
-                None if self.partial => return Err(self.missing("")),
-                None => break,
-                Some(_) if separated => {}
-                Some(_) => return Err(self.unexpected()),
-            }
-        }
-        Ok(Some(list))
+    /// Sets how much memory each further tree may take.
+    pub fn limit_tree(&mut self, bytes: usize) {
+        self.max_tree_bytes = bytes;
+    }
+
+    /// How much memory the last tree takes.
+    pub fn tree_bytes(&self) -> usize {
+        self.tree_bytes
     }
 
     /// Drops the rest of the line after an error, as an interactive shell does.
@@ -102,7 +107,8 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn looking_at(&self, token: &str) -> bool {
-        self.rest().starts_with(token.as_bytes())
+        // Most tokens that are tried are not there, and their first byte shows that at less cost.
+        self.peek() == token.bytes().next() && self.rest().starts_with(token.as_bytes())
     }
 
     pub(super) fn eat(&mut self, token: &str) -> bool {
@@ -113,6 +119,18 @@ impl<'a> Parser<'a> {
         found
     }
 
+    /// Eats the first of `tokens` that is at the cursor.
+    pub(super) fn eat_any(&mut self, tokens: &[&'static str]) -> Option<&'static str> {
+        let token = tokens.iter().find(|token| self.looking_at(token))?;
+        self.at += token.len();
+        Some(token)
+    }
+
+    /// Eats `token` only if it is a whole word.
+    pub(super) fn eat_word(&mut self, token: &str) -> bool {
+        self.peek_at(token.len()).is_none_or(is_delimiter) && self.eat(token)
+    }
+
     pub(super) fn expect(&mut self, token: &'static str) -> Parsed<()> {
         if self.eat(token) {
             Ok(())
@@ -121,19 +139,21 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Like [`Self::expect`], but an error at the end of the text points at the opener, which helps more.
+    /// Like [`Self::expect`], but an error at the end of the text points at the opener, which helps
+    /// more.
     pub(super) fn close(&mut self, closer: &'static str, opened_at: usize) -> Parsed<()> {
-        self.expect(closer).map_err(|error| match error.problem {
-            Problem::Missing(_) => SyntaxError {
-                at: opened_at,
-                ..error
-            },
-            _ => error,
-        })
+        if self.peek().is_none() {
+            return Err(Problem::Missing(closer.into()).at(opened_at));
+        }
+        self.expect(closer)
+    }
+
+    pub(super) fn span_since(&self, start: usize) -> Span {
+        Span::new(start, self.at)
     }
 
     pub(super) fn since(&self, start: usize) -> &'a str {
-        self.source.get(start..self.at).unwrap_or_default()
+        self.span_since(start).of(self.source)
     }
 
     pub(super) fn take_while(&mut self, keep: impl Fn(u8) -> bool) -> &'a str {
@@ -150,28 +170,37 @@ impl<'a> Parser<'a> {
 
     pub(super) fn line_end(&self, from: usize) -> usize {
         let rest = self.source.as_bytes().get(from..).unwrap_or_default();
-        memchr::memchr(b'\n', rest).map_or(self.source.len(), |offset| from + offset)
+        match memchr::memchr(b'\n', rest) {
+            Some(offset) => from + offset,
+            None => self.source.len(),
+        }
     }
 
     pub(super) fn unexpected(&self) -> SyntaxError {
         self.wanted("")
     }
 
-    pub(super) fn missing(&self, closer: &'static str) -> SyntaxError {
-        SyntaxError {
-            at: self.at,
-            problem: Problem::Missing(closer.into()),
+    /// The error for finding something other than `token`, or nothing.
+    pub(super) fn wanted(&self, token: &'static str) -> SyntaxError {
+        match self.peek() {
+            Some(_) => Problem::Unexpected.at(self.at),
+            None => Problem::Missing(token.into()).at(self.at),
         }
     }
 
-    fn wanted(&self, token: &'static str) -> SyntaxError {
-        match self.peek() {
-            Some(_) => SyntaxError {
-                at: self.at,
-                problem: Problem::Unexpected,
-            },
-            None => self.missing(token),
+    /// Counts one more `Node` in the tree, with the spare capacity that its list has while it
+    /// grows.
+    pub(super) fn count_node<Node>(&mut self) -> Parsed<()> {
+        self.tree_bytes += size_of::<Node>() * 3 / 2 + ALLOCATION_OVERHEAD;
+        if self.tree_bytes > self.max_tree_bytes {
+            return Err(Problem::TooLarge.at(self.at));
         }
+        Ok(())
+    }
+
+    pub(super) fn boxed<Node>(&mut self, node: Node) -> Parsed<Box<Node>> {
+        self.count_node::<Node>()?;
+        Ok(Box::new(node))
     }
 
     pub(super) fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
@@ -183,10 +212,7 @@ impl<'a> Parser<'a> {
 
     pub(super) fn descend(&mut self) -> Parsed<()> {
         if self.depth >= MAX_DEPTH {
-            return Err(SyntaxError {
-                at: self.at,
-                problem: Problem::TooDeep,
-            });
+            return Err(Problem::TooDeep.at(self.at));
         }
         self.depth += 1;
         Ok(())
@@ -198,11 +224,11 @@ impl<'a> Parser<'a> {
 
     /// Goes back to read text a second way. Nested rereads multiply, hence the budget.
     pub(super) fn rewind(&mut self, to: usize) -> Parsed<()> {
-        let left = self.rereads_left.checked_sub(self.at.saturating_sub(to));
-        self.rereads_left = left.ok_or(SyntaxError {
-            at: to,
-            problem: Problem::TooDeep,
-        })?;
+        let distance = self.at.saturating_sub(to);
+        let Some(left) = self.rereads_left.checked_sub(distance) else {
+            return Err(Problem::TooDeep.at(to));
+        };
+        self.rereads_left = left;
         self.at = to;
         Ok(())
     }
@@ -227,21 +253,18 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Skips blanks, comments and newlines, and reads the here-documents that begin there.
     pub(super) fn skip_lines(&mut self) -> Parsed<()> {
         self.skip_blanks();
-        while self.peek() == Some(b'\n') {
-            self.newline()?;
+        while self.eat("\n") {
+            self.read_documents()?;
             self.skip_blanks();
         }
         Ok(())
     }
 
-    fn newline(&mut self) -> Parsed<()> {
-        self.at += 1;
-        self.read_documents()
-    }
-
-    /// A variable name, which like any token may be split across continued lines. Empty if there is none.
+    /// A variable name, which like any token may be split across continued lines. Empty if there is
+    /// none.
     pub(super) fn name(&mut self) -> Cow<'a, str> {
         if self.peek().is_some_and(|byte| byte.is_ascii_digit()) {
             return Cow::Borrowed("");
@@ -253,29 +276,41 @@ impl<'a> Parser<'a> {
         name
     }
 
-    /// The reserved word at the cursor and the position after it.
-    pub(super) fn keyword(&self) -> Option<(&'static str, usize)> {
-        let (mut word, mut length, mut offset) = ([0; LONGEST_KEYWORD], 0, 0);
-        while let Some(byte) = self.peek_at(offset).filter(|&byte| !is_delimiter(byte)) {
+    pub(super) fn keyword(&self) -> Option<Keyword> {
+        let mut letters = [0; LONGEST_KEYWORD];
+        let mut length = 0;
+        let mut offset = 0;
+        while let Some(byte) = self.peek_at(offset)
+            && !is_delimiter(byte)
+        {
             if byte == b'\\' && self.peek_at(offset + 1) == Some(b'\n') {
                 offset += 2;
                 continue;
             }
-            *word.get_mut(length)? = byte;
+            *letters.get_mut(length)? = byte;
             length += 1;
             offset += 1;
         }
-        let keyword = KEYWORDS
-            .iter()
-            .find(|keyword| keyword.as_bytes() == &word[..length])?;
-        Some((keyword, self.at + offset))
+        let word = reserved_word(&letters[..length])?;
+        Some(Keyword {
+            word,
+            end: self.at + offset,
+        })
+    }
+
+    pub(super) fn at_keyword(&self, words: &[&str]) -> bool {
+        self.keyword()
+            .is_some_and(|keyword| words.contains(&keyword.word))
     }
 
     pub(super) fn eat_keyword(&mut self, wanted: &str) -> bool {
-        self.keyword()
-            .filter(|(keyword, _)| *keyword == wanted)
-            .map(|(_, end)| self.at = end)
-            .is_some()
+        match self.keyword() {
+            Some(keyword) if keyword.word == wanted => {
+                self.at = keyword.end;
+                true
+            }
+            _ => false,
+        }
     }
 
     pub(super) fn expect_keyword(&mut self, wanted: &'static str) -> Parsed<()> {
@@ -285,182 +320,44 @@ impl<'a> Parser<'a> {
             Err(self.wanted(wanted))
         }
     }
+}
 
-    /// Eats `token` only if it is a whole word.
-    pub(super) fn eat_word(&mut self, token: &str) -> bool {
-        self.peek_at(token.len()).is_none_or(is_delimiter) && self.eat(token)
-    }
-
-    /// Commands up to whatever closes the enclosing construct, which is left for the caller.
-    pub(super) fn list(&mut self) -> Parsed<List<'a>> {
-        let mut list = Vec::with_capacity(1);
-        loop {
-            self.skip_lines()?;
-            let closed = matches!(self.peek(), None | Some(b')' | b';'));
-            if closed
-                || self
-                    .keyword()
-                    .is_some_and(|(keyword, _)| CLOSERS.contains(&keyword))
-            {
-                return Ok(list);
-            }
-            self.and_or(&mut list)?;
-            if !self.separator(&mut list) && self.peek() != Some(b'\n') {
-                return Ok(list);
-            }
-        }
-    }
-
-    fn separator(&mut self, list: &mut List<'a>) -> bool {
-        if self.looking_at(";;") || self.looking_at(";&") {
-            return false;
-        }
-        if self.eat("&") {
-            link_last(list, Link::Background);
-            return true;
-        }
-        self.eat(";")
-    }
-
-    fn and_or(&mut self, list: &mut List<'a>) -> Parsed<()> {
-        let mut starts_pipeline = true;
-        loop {
-            let bare_prefix = starts_pipeline
-                && self.pipeline_prefix()
-                && matches!(self.peek(), None | Some(b'\n' | b';' | b')'));
-            list.push(if bare_prefix {
-                self.finish_step(self.at, Command::Group(Vec::new()))
-            } else {
-                self.step()?
-            });
-            self.skip_blanks();
-            if self.eat("&&") || self.eat("||") {
-                link_last(list, Link::Conditional);
-                starts_pipeline = true;
-            } else if self.eat("|&") || self.eat("|") {
-                link_last(list, Link::Pipe);
-                starts_pipeline = false;
-            } else {
-                return Ok(());
-            }
-            self.skip_lines()?;
-        }
-    }
-
-    /// Skips `!` and `time`, which change nothing about what runs.
-    fn pipeline_prefix(&mut self) -> bool {
-        let start = self.at;
-        while let Some((keyword @ ("!" | "time"), end)) = self.keyword() {
-            let before = std::mem::replace(&mut self.at, end);
-            self.skip_blanks();
-            if keyword == "time" {
-                for option in ["-p", "--"] {
-                    self.eat_word(option);
-                    self.skip_blanks();
-                }
-                // Other options belong to the program of that name, which is a wrapper like any other.
-                if self.peek() == Some(b'-') {
-                    self.at = before;
-                    break;
-                }
-            }
-        }
-        self.at > start
-    }
-
-    pub(super) fn finish_step(&self, start: usize, command: Command<'a>) -> Step<'a> {
-        Step {
-            command,
-            redirects: Vec::new(),
-            link: Link::Sequence,
-            span: Span::new(start, self.at),
-        }
-    }
-
-    pub(super) fn step(&mut self) -> Parsed<Step<'a>> {
-        let start = self.at;
-        let Some(command) = self.compound()? else {
-            return self.simple();
-        };
-        let mut step = self.finish_step(start, command);
-        self.skip_blanks();
-        while let Some(redirect) = self.redirect()? {
-            step.span.end = self.at;
-            step.redirects.push(redirect);
-            self.skip_blanks();
-        }
-        Ok(step)
-    }
-
-    fn simple(&mut self) -> Parsed<Step<'a>> {
-        let mut span = Span::new(self.at, self.at);
-        let (mut assignments, mut words, mut redirects) =
-            (Vec::new(), Vec::<Word<'a>>::with_capacity(2), Vec::new());
-        loop {
-            if let Some(redirect) = self.redirect()? {
-                redirects.push(redirect);
-            } else if self.at_word() {
-                match if words.is_empty() {
-                    self.assignment()?
-                } else {
-                    None
-                } {
-                    Some(assignment) => assignments.push(assignment),
-                    None => words.push(self.word()?),
-                }
-            } else if self.peek() == Some(b'(')
-                && words.len() == 1
-                && assignments.is_empty()
-                && redirects.is_empty()
-            {
-                let function = self.nested(|parser| parser.function_named(span))?;
-                return Ok(self.finish_step(span.start, function));
-            } else if span.is_empty() {
-                return Err(self.unexpected());
-            } else {
-                let command = Command::Simple { assignments, words };
-                return Ok(Step {
-                    command,
-                    redirects,
-                    link: Link::Sequence,
-                    span,
-                });
-            }
-            span.end = self.at;
-            self.skip_blanks();
-        }
-    }
-
-    fn assignment(&mut self) -> Parsed<Option<Assignment<'a>>> {
-        let start = self.at;
-        let name = self.name();
-        if name.is_empty() {
-            return Ok(None);
-        }
-        let index = if self.eat("[") {
-            Some(self.nested(Self::subscript)?)
-        } else {
-            None
-        };
-        self.skip_continuations();
-        let append = self.eat("+=");
-        if !append && !self.eat("=") {
-            self.rewind(start)?;
-            return Ok(None);
-        }
-        let value = self.assigned_value()?;
-        Ok(Some(Assignment {
-            name,
-            index,
-            append,
-            value,
-            span: Span::new(start, self.at),
-        }))
+impl Problem {
+    pub(super) fn at(self, at: usize) -> SyntaxError {
+        SyntaxError { at, problem: self }
     }
 }
 
 pub(in crate::policy) fn is_keyword(word: &str) -> bool {
-    KEYWORDS.contains(&word)
+    reserved_word(word.as_bytes()).is_some()
+}
+
+/// A `match`, because this is asked several times for each command and a table is much slower.
+fn reserved_word(letters: &[u8]) -> Option<&'static str> {
+    Some(match letters {
+        b"!" => "!",
+        b"{" => "{",
+        b"}" => "}",
+        b"[[" => "[[",
+        b"]]" => "]]",
+        b"case" => "case",
+        b"coproc" => "coproc",
+        b"do" => "do",
+        b"done" => "done",
+        b"elif" => "elif",
+        b"else" => "else",
+        b"esac" => "esac",
+        b"fi" => "fi",
+        b"for" => "for",
+        b"function" => "function",
+        b"if" => "if",
+        b"select" => "select",
+        b"then" => "then",
+        b"time" => "time",
+        b"until" => "until",
+        b"while" => "while",
+        _ => return None,
+    })
 }
 
 pub(super) fn is_delimiter(byte: u8) -> bool {
@@ -468,10 +365,4 @@ pub(super) fn is_delimiter(byte: u8) -> bool {
         byte,
         b' ' | b'\t' | b'\n' | b';' | b'&' | b'|' | b'(' | b')' | b'<' | b'>'
     )
-}
-
-fn link_last(list: &mut List<'_>, link: Link) {
-    if let Some(last) = list.last_mut() {
-        last.link = link;
-    }
 }

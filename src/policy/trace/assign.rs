@@ -36,7 +36,7 @@ impl Tracer<'_> {
             Reach::Shell => self.scope.set(name, value),
             Reach::Programs => self.scope.export(name, value),
         }
-        Ok(())
+        self.check_room(0, span)
     }
 
     /// Walks `name=value`, `name+=value` or `name[index]=value`.

@@ -58,7 +58,12 @@ pub(super) fn has_opening(word: &[Piece<'_>]) -> bool {
 }
 
 /// The words that `word` expands to, in order, or `None` if the budget does not cover them.
-pub(super) fn expand<'w>(word: Vec<Piece<'w>>, budget: &mut Budget) -> Option<Vec<Vec<Piece<'w>>>> {
+/// It is also `None` if they would cost more than `max_cost` together.
+pub(super) fn expand<'w>(
+    word: Vec<Piece<'w>>,
+    budget: &mut Budget,
+    mut max_cost: usize,
+) -> Option<Vec<Vec<Piece<'w>>>> {
     let mut unfinished = vec![word];
     let mut finished = Vec::new();
     while let Some(word) = unfinished.pop() {
@@ -77,7 +82,9 @@ pub(super) fn expand<'w>(word: Vec<Piece<'w>>, budget: &mut Budget) -> Option<Ve
         let shared_cost = cost_of(before) + cost_of(after);
         // Backwards, so that the first choice is the next to come off the stack.
         for choice in choices.into_iter().rev() {
-            if !budget.afford(shared_cost + cost_of(choice)) {
+            let cost = shared_cost + cost_of(choice);
+            max_cost = max_cost.checked_sub(cost)?;
+            if !budget.afford(cost) {
                 return None;
             }
             unfinished.push([before, choice, after].concat());

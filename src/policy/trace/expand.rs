@@ -11,12 +11,17 @@ use super::script::OnError;
 use super::shell_value::Value;
 use super::tracer::{Stance, Tracer};
 use crate::policy::syntax::{List, Part, Span, Word};
-use crate::policy::value::{Arg, Marks, Stream, UNKNOWN, UNKNOWN_TEXT};
+use crate::policy::value::{Arg, MIN_ALLOCATION_BYTES, Marks, Stream, UNKNOWN, UNKNOWN_TEXT};
 
 /// A longer `IFS` is no real one, and would make splitting slow.
 const MAX_IFS_BYTES: usize = 16;
 /// The name that bash gives to the first `<(…)` or `>(…)` of a command.
 const PROCESS_PATH: &str = "/dev/fd/63";
+
+/// The memory of a piece, with the spare capacity of the list that it is in.
+const PIECE_BYTES: usize = 2 * size_of::<Piece<'_>>();
+/// Brace expansion takes at most this many bytes of memory for each that it pays to the budget.
+const BRACE_BYTES_PER_COST: usize = 16;
 
 /// Whether text may become several arguments.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,15 +56,6 @@ impl<'w> Expansion<'w> {
         self.pieces.push(Piece::Text(text.into()));
     }
 
-    /// Adds unquoted text, in which globs and braces count.
-    fn push_bare(&mut self, text: &'w str) {
-        self.loose |= is_glob(text);
-        match self.splitting {
-            Splitting::On => braces::tokenise(text, &mut self.pieces),
-            Splitting::Off => self.push(text),
-        }
-    }
-
     /// The argument that these pieces of the word make.
     fn arg(&self, pieces: &[Piece<'_>]) -> Arg {
         let text: String = pieces.iter().map(Piece::text).collect();
@@ -68,15 +64,6 @@ impl<'w> Expansion<'w> {
             marks: self.marks.clone(),
             content: self.content.clone(),
             ..Arg::new(text, self.span)
-        }
-    }
-
-    /// Appends an argument for each field of `pieces`.
-    fn append_fields(&self, pieces: &[Piece<'_>], args: &mut Vec<Arg>) {
-        for field in pieces.split(|piece| matches!(piece, Piece::FieldEnd)) {
-            if !field.is_empty() {
-                args.push(self.arg(field));
-            }
         }
     }
 }
@@ -90,19 +77,19 @@ impl Tracer<'_> {
         {
             let mut arg = Arg::new(text, self.locate(word.span));
             arg.loose = is_glob(text);
-            args.push(arg);
-            return Ok(());
+            return self.push_arg(args, arg);
         }
         let expansion = self.expand_parts(word, Splitting::On)?;
-        self.expand_braces(expansion, args);
-        Ok(())
+        self.expand_braces(expansion, args)
     }
 
     /// The word as one string, the way an assignment or a here-document takes it.
     pub(super) fn expand_unsplit(&mut self, word: &Word<'_>) -> Flow<Arg> {
         let mut expansion = self.expand_parts(word, Splitting::Off)?;
         expansion.loose = false;
-        Ok(expansion.arg(&expansion.pieces))
+        let arg = expansion.arg(&expansion.pieces);
+        self.hold(arg.text.capacity(), arg.span)?;
+        Ok(arg)
     }
 
     /// The elements in `name=(…)`.
@@ -119,21 +106,52 @@ impl Tracer<'_> {
     }
 
     /// Appends the fields of each word that the braces make.
-    fn expand_braces(&mut self, mut expansion: Expansion<'_>, args: &mut Vec<Arg>) {
+    fn expand_braces(&mut self, mut expansion: Expansion<'_>, args: &mut Vec<Arg>) -> Flow {
         let pieces = std::mem::take(&mut expansion.pieces);
         let has_braces = braces::has_opening(&pieces);
         // Shells differ on which braces expand, and dash expands none.
         let closers = pieces.iter().filter(|piece| matches!(piece, Piece::Close));
         expansion.loose |= has_braces || closers.count() > 1;
         if !has_braces {
-            expansion.append_fields(&pieces, args);
-        } else if let Some(words) = braces::expand(pieces, &mut self.budget) {
-            for word in &words {
-                expansion.append_fields(word, args);
-            }
-        } else {
-            args.push(expansion.arg(&[Piece::Text(UNKNOWN_TEXT.into())]));
+            return self.append_fields(&expansion, &pieces, args);
         }
+        let max_cost = self.memory_left() / BRACE_BYTES_PER_COST;
+        let Some(words) = braces::expand(pieces, &mut self.budget, max_cost) else {
+            return self.push_arg(args, expansion.arg(&[Piece::Text(UNKNOWN_TEXT.into())]));
+        };
+        for word in words {
+            self.append_fields(&expansion, &word, args)?;
+        }
+        Ok(())
+    }
+
+    /// Appends an argument for each field of `pieces`, which are of the word being expanded.
+    fn append_fields(
+        &mut self,
+        expansion: &Expansion<'_>,
+        pieces: &[Piece<'_>],
+        args: &mut Vec<Arg>,
+    ) -> Flow {
+        for field in pieces.split(|piece| matches!(piece, Piece::FieldEnd)) {
+            if !field.is_empty() {
+                self.push_arg(args, expansion.arg(field))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds unquoted text, in which globs and braces count.
+    fn insert_bare<'w>(&mut self, text: &'w str, expansion: &mut Expansion<'w>) -> Flow {
+        expansion.loose |= is_glob(text);
+        if expansion.splitting == Splitting::Off {
+            expansion.push(text);
+            return Ok(());
+        }
+        // Each of these is a piece, and so may be the text after it.
+        let signs = text.bytes().filter(|byte| b"{,}".contains(byte)).count();
+        self.hold(2 * signs * PIECE_BYTES, expansion.span)?;
+        braces::tokenise(text, &mut expansion.pieces);
+        Ok(())
     }
 
     fn expand_parts<'w>(
@@ -156,9 +174,10 @@ impl Tracer<'_> {
             && first.starts_with('~')
             && (rest.is_empty() || first.contains('/'))
         {
-            self.expand_tilde(first, &mut expansion);
+            self.expand_tilde(first, &mut expansion)?;
             parts = rest;
         }
+        self.hold(parts.len() * PIECE_BYTES, expansion.span)?;
         for part in parts {
             self.expand_part(part, &mut expansion)?;
         }
@@ -172,18 +191,18 @@ impl Tracer<'_> {
     fn expand_part<'w>(&mut self, part: &'w Part<'_>, expansion: &mut Expansion<'w>) -> Flow {
         let span = expansion.span;
         match part {
-            Part::Bare(text) => expansion.push_bare(text),
+            Part::Bare(text) => self.insert_bare(text, expansion)?,
             Part::Quoted(text) => expansion.push(text.as_ref()),
             Part::Parameter(parameter) => {
                 self.nested(span, |tracer| tracer.parameter(parameter, expansion))?;
             }
             Part::Substitution { body, quoted } => {
                 let output = self.list_output(body, span)?;
-                self.insert_output(&output, Splitting::unless_quoted(*quoted), expansion);
+                self.insert_output(&output, Splitting::unless_quoted(*quoted), expansion)?;
             }
             Part::Backticks { source, quoted } => {
                 let output = self.backticks_output(source, span)?;
-                self.insert_output(&output, Splitting::unless_quoted(*quoted), expansion);
+                self.insert_output(&output, Splitting::unless_quoted(*quoted), expansion)?;
             }
             Part::Arithmetic(expression) => {
                 self.nested(span, |tracer| tracer.arithmetic(expression))?;
@@ -211,7 +230,7 @@ impl Tracer<'_> {
     }
 
     /// Adds unquoted text that begins with `~` or `~user`.
-    fn expand_tilde<'w>(&mut self, text: &'w str, expansion: &mut Expansion<'w>) {
+    fn expand_tilde<'w>(&mut self, text: &'w str, expansion: &mut Expansion<'w>) -> Flow {
         let (prefix, rest) = text.split_at(text.find(['/', '{']).unwrap_or(text.len()));
         if prefix == "~"
             && let Some(home) = self.variable("HOME")
@@ -225,7 +244,7 @@ impl Tracer<'_> {
         } else {
             expansion.push(UNKNOWN_TEXT);
         }
-        expansion.push_bare(rest);
+        self.insert_bare(rest, expansion)
     }
 
     /// What the body of `$(…)` or `<(…)` writes.
@@ -254,10 +273,17 @@ impl Tracer<'_> {
         output: &Stream,
         splitting: Splitting,
         expansion: &mut Expansion<'_>,
-    ) {
+    ) -> Flow {
         expansion.marks.merge(&output.marks);
         let text = self.followed_text(output).unwrap_or(UNKNOWN_TEXT);
-        self.insert(text.trim_end_matches('\n'), splitting, expansion);
+        self.insert(text.trim_end_matches('\n'), splitting, expansion)
+    }
+
+    /// Pays for splitting a value into `count` more fields, if there is budget and room for that.
+    fn afford_fields(&mut self, count: usize) -> bool {
+        // All that a field takes on its way to being judged as an argument.
+        const JUDGED_FIELD_BYTES: usize = 640;
+        count < self.memory_left() / JUDGED_FIELD_BYTES && self.budget.afford(count * STEP_COST)
     }
 
     /// Adds the result of an expansion, split into fields if both it and the word allow that.
@@ -266,10 +292,13 @@ impl Tracer<'_> {
         text: &str,
         splitting: Splitting,
         expansion: &mut Expansion<'_>,
-    ) {
+    ) -> Flow {
+        // A field has a piece for its text and one for its end.
+        const FIELD_BYTES: usize = 2 * PIECE_BYTES + MIN_ALLOCATION_BYTES;
+        self.hold(FIELD_BYTES + text.len(), expansion.span)?;
         if splitting == Splitting::Off || expansion.splitting == Splitting::Off {
             expansion.push(text.to_owned());
-            return;
+            return Ok(());
         }
         expansion.loose |= text.contains(UNKNOWN) || is_glob(text);
         let ifs = self.variable("IFS");
@@ -280,10 +309,11 @@ impl Tracer<'_> {
         let is_separator = |character| separators.contains(character);
         // A field takes far more memory than its text, so each is paid for.
         let extra_fields = text.matches(is_separator).count();
-        if extra_fields > 0 && !self.budget.afford(extra_fields * STEP_COST) {
+        if extra_fields > 0 && !self.afford_fields(extra_fields) {
             expansion.push(UNKNOWN_TEXT);
-            return;
+            return Ok(());
         }
+        self.hold(extra_fields * FIELD_BYTES, expansion.span)?;
         for (index, field) in text.split(is_separator).enumerate() {
             if index > 0 {
                 expansion.pieces.push(Piece::FieldEnd);
@@ -292,6 +322,7 @@ impl Tracer<'_> {
                 expansion.push(field.to_owned());
             }
         }
+        Ok(())
     }
 }
 

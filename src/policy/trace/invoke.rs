@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::budget::STEP_COST;
+use super::memory::arg_bytes;
 use super::observer::{Call, Flow, Place};
 use super::script::OnError;
 use super::tracer::{Stance, Tracer};
@@ -10,6 +11,7 @@ use crate::policy::path;
 use crate::policy::programs::{self, Grammar, InlineCode, Launch};
 use crate::policy::syntax::Span;
 use crate::policy::value::{Arg, Marks, UNKNOWN};
+use crate::policy::verdict::{Objection, Reason};
 
 /// What a command's name may refer to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +43,8 @@ impl Lookup {
 impl Tracer<'_> {
     /// Walks the command that `args` make up, name first.
     pub(super) fn invoke(&mut self, args: &[Arg], span: Span, lookup: Lookup) -> Flow {
+        let modifiers = std::mem::take(&mut self.modifiers);
+        self.check_room_to_read(args, span)?;
         let Some((name, after_name)) = args.split_first() else {
             return Ok(());
         };
@@ -68,6 +72,7 @@ impl Tracer<'_> {
             script: launch.as_ref().and_then(Launch::script_file),
             inline_code: inline_code.as_ref(),
             by_shell,
+            modifiers,
             may_be_namesake: lookup.finds_tasks() || (is_path && !path::is_absolute(&name.text)),
             input: &self.input,
             output_is_read: self.output.is_some(),
@@ -142,7 +147,13 @@ impl Tracer<'_> {
         }
         for (code, span) in sources {
             let span = if span.is_empty() { interpreter } else { span };
-            for command in inline.language.commands(code) {
+            let Some(commands) = inline.language.commands(code, self.memory_left()) else {
+                return Err(Objection::new(Reason::TooLarge, span));
+            };
+            let words = commands.iter().flatten();
+            let bytes = words.map(|word| arg_bytes(word.len(), &Marks::default()));
+            self.hold(bytes.sum(), span)?;
+            for command in commands {
                 self.isolated(|tracer| tracer.inline_command(&command, span))?;
             }
         }

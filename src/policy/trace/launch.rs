@@ -160,7 +160,7 @@ impl Tracer<'_> {
             marks: &input.marks,
             span,
         };
-        let commands = self.commands_per_item(per_item, template, &items);
+        let commands = self.commands_per_item(per_item, template, &items)?;
         self.budget.charge(Arg::total_len(template), span)?;
         self.conditionally(|tracer| {
             for command in &commands {
@@ -179,17 +179,18 @@ impl Tracer<'_> {
         per_item: &PerItem,
         template: &[Arg],
         items: &Items<'_>,
-    ) -> Vec<Vec<Arg>> {
+    ) -> Flow<Vec<Vec<Arg>>> {
         // `parallel` adds the items at the end if the command does not use its placeholder.
         let is_used = |placeholder| template.iter().any(|arg| arg.text.contains(placeholder));
         let placeholder = match per_item.placeholder.as_deref() {
             Some(placeholder) if !per_item.as_script || is_used(placeholder) => placeholder,
             _ => {
+                self.hold_args(template, items.span)?;
                 let mut command = template.to_vec();
                 for word in items.text.split_whitespace() {
-                    command.push(items.arg(word.trim_matches(['\'', '"'])));
+                    self.push_arg(&mut command, items.arg(word.trim_matches(['\'', '"'])))?;
                 }
-                return vec![command];
+                return Ok(vec![command]);
             }
         };
         let cost = Arg::total_len(template).saturating_mul(items.text.len());
@@ -206,9 +207,10 @@ impl Tracer<'_> {
             if self.stance == Stance::Certain {
                 command.push(items.arg(UNKNOWN_TEXT));
             }
+            self.hold_args(&command, items.span)?;
             commands.push(command);
         }
-        commands
+        Ok(commands)
     }
 
     /// Walks the commands of `find`. `found` is a path that `{}` is sure to stand for.
@@ -232,6 +234,7 @@ impl Tracer<'_> {
                 _ => UNKNOWN_TEXT,
             };
             let command = fill(template, "{}", &Arg::new(path, Span::default()));
+            self.hold_args(&command, span)?;
             // `-execdir` and `-okdir` run the command in the directory of each file.
             let action = args.get(..range.start).and_then(<[Arg]>::last);
             let changes_directory = action.is_some_and(|action| action.text.ends_with("dir"));

@@ -12,7 +12,7 @@
 //!   does, and `output` what it writes.
 //!
 //! The trace takes linear time, because all work beyond one pass over the text is paid from a
-//! `budget`.
+//! `budget`. What it holds at one time is limited by `memory`.
 
 mod activation;
 mod arithmetic;
@@ -27,6 +27,7 @@ mod expand;
 mod functions;
 mod invoke;
 mod launch;
+mod memory;
 mod numeric;
 mod observer;
 mod output;

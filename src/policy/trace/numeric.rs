@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::policy::syntax::{Part, Span};
+use crate::policy::value::MIN_ALLOCATION_BYTES;
 
 /// Variables that the shell itself keeps a number in.
 #[rustfmt::skip]
@@ -28,6 +29,12 @@ impl NumericUse {
         if !texts.iter().all(|text| is_number(text)) {
             self.given_text.insert(name.to_owned());
         }
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        // A table that grows is there twice for a moment.
+        const NAME_BYTES: usize = 3 * size_of::<(String, Span)>() + MIN_ALLOCATION_BYTES;
+        (self.evaluated.len() + self.given_text.len()) * NAME_BYTES
     }
 
     /// The first place where arithmetic evaluates a variable that may not hold a number.

@@ -1,7 +1,7 @@
 //! What a trace reports, and to whom.
 
 use crate::policy::programs::InlineCode;
-use crate::policy::syntax::Span;
+use crate::policy::syntax::{Modifiers, Span};
 use crate::policy::value::{Arg, Marks, Stream};
 use crate::policy::verdict::Objection;
 
@@ -29,6 +29,8 @@ pub(in crate::policy) struct Call<'a> {
     pub inline_code: Option<&'a InlineCode>,
     /// The shell looks the name up, so that it may be a builtin.
     pub by_shell: bool,
+    /// The `time` or `!` that stands directly before it.
+    pub modifiers: Modifiers,
     /// The name may be a project's own script or task, such as `bin/format` or `uv run format`.
     pub may_be_namesake: bool,
     /// Its standard input.

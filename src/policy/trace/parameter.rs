@@ -89,8 +89,7 @@ impl Tracer<'_> {
             selector,
             Splitting::unless_quoted(parameter.quoted),
             expansion,
-        );
-        Ok(())
+        )
     }
 
     fn selected_value(&mut self, parameter: &Parameter<'_>, selector: Selector) -> Option<Value> {
@@ -148,13 +147,13 @@ impl Tracer<'_> {
         selector: Selector,
         splitting: Splitting,
         expansion: &mut Expansion<'_>,
-    ) {
+    ) -> Flow {
         let Some(value) = value else {
             // `"$unset"` is an empty word, but `"${unset[@]}"` is no word at all.
             if selector != Selector::Each {
-                self.insert("", splitting, expansion);
+                self.insert("", splitting, expansion)?;
             }
-            return;
+            return Ok(());
         };
         expansion.marks.merge(&value.marks);
         match selector {
@@ -168,8 +167,9 @@ impl Tracer<'_> {
                     if position > 0 {
                         expansion.pieces.push(Piece::FieldEnd);
                     }
-                    self.insert(text, splitting, expansion);
+                    self.insert(text, splitting, expansion)?;
                 }
+                Ok(())
             }
         }
     }

@@ -35,9 +35,9 @@ impl Tracer<'_> {
             || args.first().is_some_and(|name| name.text == "eval");
         let walk = |tracer: &mut Self| {
             if may_define {
-                tracer.conditionally(|tracer| tracer.command(&step.command, args, span))
+                tracer.conditionally(|tracer| tracer.command(step, args, span))
             } else {
-                tracer.command(&step.command, args, span)
+                tracer.command(step, args, span)
             }
         };
         match sink {

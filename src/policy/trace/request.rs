@@ -23,7 +23,8 @@ impl Tracer<'_> {
             Invocation::Line(line) => self.parse_and_walk(line, dialect.into(), OnError::Refuse)?,
             Invocation::Argv(argv) => {
                 let whole = Span::new(0, self.line.len());
-                self.invoke(&located(argv), whole, Lookup::Program)?;
+                let args = self.located(argv)?;
+                self.invoke(&args, whole, Lookup::Program)?;
             }
         }
         self.check_numeric_use()?;
@@ -32,9 +33,9 @@ impl Tracer<'_> {
 
     /// Traces commands parsed from typed text, which may be meant for another program and so need
     /// not parse throughout.
-    pub fn typed(&mut self, list: &List<'_>) -> Flow {
+    pub fn typed(&mut self, list: &List<'_>, tree_bytes: usize) -> Flow {
         self.tolerates_syntax_errors = true;
-        self.list(list)
+        self.releasing(tree_bytes, |tracer| tracer.list(list))
     }
 
     /// Traces typed text as `cmd.exe` would read it.
@@ -53,18 +54,19 @@ impl Tracer<'_> {
         self.budget.grow(stdin.len());
         // A shell drops the NULs that it reads.
         let text = String::from_utf8_lossy(stdin).replace(UNKNOWN, "");
+        self.held_bytes += text.capacity();
         self.input = Rc::new(Stream::new(text, Span::default(), marks));
     }
-}
 
-/// The words as arguments, each with its span in [`Invocation::text`].
-fn located(argv: &[String]) -> Vec<Arg> {
-    let mut args = Vec::with_capacity(argv.len());
-    let mut start = 0;
-    for word in argv {
-        let end = start + quote(word).len();
-        args.push(Arg::new(word, Span::new(start, end)));
-        start = end + 1;
+    /// The words as arguments, each with its span in [`Invocation::text`].
+    fn located(&mut self, argv: &[String]) -> Flow<Vec<Arg>> {
+        let mut args = Vec::new();
+        let mut start = 0;
+        for word in argv {
+            let end = start + quote(word).len();
+            self.push_arg(&mut args, Arg::new(word, Span::new(start, end)))?;
+            start = end + 1;
+        }
+        Ok(args)
     }
-    args
 }

@@ -6,9 +6,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::shell_value::Value;
+use super::shell_value::{ELEMENT_BYTES, Value};
 use crate::policy::programs::lists;
-use crate::policy::value::{Marks, UNKNOWN_TEXT};
+use crate::policy::value::{MIN_ALLOCATION_BYTES, Marks, UNKNOWN_TEXT};
 
 /// Names that the shell gives a value itself, whatever the environment holds.
 const SHELL_VARIABLES: &str = "\
@@ -76,6 +76,8 @@ pub(in crate::policy) struct Scope {
     functions: HashMap<String, Function>,
     pub(super) aliases: HashMap<String, Arc<str>>,
     changes: Vec<Change>,
+    /// The memory of the values and sources that `changes` brought.
+    value_bytes: usize,
 }
 
 /// A variable as it was before a temporary or `local` assignment.
@@ -88,6 +90,7 @@ pub(super) struct SavedVariable {
 pub(super) struct Checkpoint {
     frame: Frame,
     change_count: usize,
+    value_bytes: usize,
 }
 
 impl Scope {
@@ -111,6 +114,7 @@ impl Scope {
     /// `max_bytes`.
     pub fn settle(&mut self, max_bytes: usize) {
         self.changes = Vec::new();
+        self.value_bytes = 0;
         if self.size_in_bytes() > max_bytes {
             self.variables = HashMap::new();
             self.functions = HashMap::new();
@@ -145,15 +149,34 @@ impl Scope {
         bytes
     }
 
+    /// The memory that the state takes, estimated on the high side and in constant time.
+    pub(super) fn memory_bytes(&self) -> usize {
+        // A list may be half empty, and a table that grows is there twice for a moment.
+        const CHANGE_BYTES: usize = 2 * size_of::<Change>() + MIN_ALLOCATION_BYTES;
+        const NAME_BYTES: usize = 3 * size_of::<(String, Variable)>() + MIN_ALLOCATION_BYTES;
+        let names = self.variables.len() + self.functions.len() + self.aliases.len();
+        self.changes.len() * CHANGE_BYTES
+            + names * NAME_BYTES
+            + self.value_bytes
+            + self.positional_bytes()
+    }
+
+    pub(super) fn positional_bytes(&self) -> usize {
+        let positional = self.frame.positional.as_ref();
+        positional.map_or(0, |all| all.texts.len() * ELEMENT_BYTES)
+    }
+
     pub(super) fn checkpoint(&self) -> Checkpoint {
         Checkpoint {
             frame: self.frame.clone(),
             change_count: self.changes.len(),
+            value_bytes: self.value_bytes,
         }
     }
 
     pub(super) fn restore(&mut self, checkpoint: Checkpoint) {
         self.frame = checkpoint.frame;
+        self.value_bytes = checkpoint.value_bytes;
         for change in self.changes.drain(checkpoint.change_count..).rev() {
             match change {
                 Change::Variable { name, old } => {
@@ -225,6 +248,7 @@ impl Scope {
 
     /// Sets a variable, or with no `value` unsets it. One that was exported stays so.
     pub(super) fn set(&mut self, name: &str, value: Option<Value>) {
+        self.value_bytes += value.as_ref().map_or(0, Value::memory_bytes);
         let is_exported =
             self.frame.exports_all || self.variables.get(name).is_some_and(|old| old.is_exported);
         let variable = Variable {
@@ -237,6 +261,7 @@ impl Scope {
 
     /// Like [`Self::set`], and exports the variable.
     pub(super) fn export(&mut self, name: &str, value: Option<Value>) {
+        self.value_bytes += value.as_ref().map_or(0, Value::memory_bytes);
         let variable = Variable {
             value,
             is_exported: true,
@@ -273,6 +298,7 @@ impl Scope {
     }
 
     pub(super) fn define_function(&mut self, name: &str, source: &str, is_certain: bool) {
+        self.value_bytes += MIN_ALLOCATION_BYTES + source.len();
         let function = Function {
             source: source.into(),
             is_certain,

@@ -6,7 +6,7 @@ use super::budget::STEP_COST;
 use super::observer::Flow;
 use super::tracer::{Origin, Stance, Tracer};
 use crate::policy::programs::Grammar;
-use crate::policy::syntax::{Command, List, Parser, Problem, Span, Step, SyntaxError, parse_cmd};
+use crate::policy::syntax::{Command, Problem, Span, Step, SyntaxError};
 use crate::policy::value::{Arg, Stream, UNKNOWN, UNKNOWN_TEXT};
 use crate::policy::verdict::{Objection, Reason};
 
@@ -34,7 +34,8 @@ impl Tracer<'_> {
         self.origin = self.origin_of(code);
         self.script_marks.merge(&code.marks);
         let walked = self.nested(code.span, |tracer| {
-            tracer.parse_and_walk(&code.text, grammar, on_error)
+            let walk = |tracer: &mut Self| tracer.parse_and_walk(&code.text, grammar, on_error);
+            tracer.releasing(code.text.len(), walk)
         });
         self.origin = outer_origin;
         self.script_marks = outer_marks;
@@ -108,9 +109,15 @@ impl Tracer<'_> {
     /// Walks the substitutions in text that the shell expands once more.
     pub(super) fn expand_again(&mut self, text: &str, span: Span) -> Flow {
         self.budget.charge(text.len(), span)?;
-        let Ok(word) = Parser::new(text, self.depth).into_document() else {
-            return Ok(());
+        let mut parser = self.parser(text);
+        let word = match parser.document() {
+            Ok(word) => word,
+            Err(error) if matches!(error.problem, Problem::TooLarge) => {
+                return Err(Objection::new(Reason::TooLarge, span));
+            }
+            Err(_) => return Ok(()),
         };
+        self.hold(parser.tree_bytes(), span)?;
         let outer_origin = std::mem::replace(&mut self.origin, Origin::Within(span));
         let walked = self.nested(span, |tracer| tracer.expand_unsplit(&word));
         self.origin = outer_origin;
@@ -153,15 +160,31 @@ impl Tracer<'_> {
     }
 
     fn shell_text(&mut self, text: &str, on_error: OnError) -> Flow {
-        let mut parser = Parser::new(text, self.depth);
+        let is_definition = |step: &Step<'_>| matches!(step.command, Command::Function { .. });
+        let mut parser = self.parser(text);
+        let mut line_start = self.scope.checkpoint();
+        let mut has_only_definitions = true;
         loop {
             match parser.next_line() {
-                Ok(Some(list)) => self.shell_line(&list)?,
+                Ok(Some(list)) => {
+                    self.releasing(parser.tree_bytes(), |tracer| tracer.list(&list))?;
+                    has_only_definitions &= list.iter().all(is_definition);
+                }
                 Ok(None) => break,
                 Err(error) => {
                     self.syntax_error(text, &error, on_error)?;
                     parser.recover();
                 }
+            }
+            parser.limit_tree(self.memory_left());
+            if self.stance == Stance::Certain && !parser.is_mid_line() {
+                // After an error such as `$((1/0))`, bash skips the definitions left on the line
+                // and runs the next one.
+                if !has_only_definitions {
+                    self.scope.doubt_functions_since(&line_start);
+                }
+                line_start = self.scope.checkpoint();
+                has_only_definitions = true;
             }
         }
         if self.grammar == Grammar::Sh
@@ -170,18 +193,6 @@ impl Tracer<'_> {
             let span = self.locate(character_at(text, at));
             self.observer
                 .opaque("sh and bash read it differently", span)?;
-        }
-        Ok(())
-    }
-
-    fn shell_line(&mut self, list: &List<'_>) -> Flow {
-        let start = self.scope.checkpoint();
-        self.list(list)?;
-        // After an error such as `$((1/0))`, bash skips the definitions left on the line and runs
-        // the next one.
-        let is_definition = |step: &Step<'_>| matches!(step.command, Command::Function { .. });
-        if self.stance == Stance::Certain && !list.iter().all(is_definition) {
-            self.scope.doubt_functions_since(&start);
         }
         Ok(())
     }
@@ -205,8 +216,9 @@ impl Tracer<'_> {
             self.origin = Origin::Within(whole);
         }
         let text = expanded.as_deref().unwrap_or(text);
-        let walked = match parse_cmd(text, self.depth) {
-            Ok(list) => self.list(&list),
+        let mut parser = self.parser(text);
+        let walked = match parser.cmd_list() {
+            Ok(list) => self.releasing(parser.tree_bytes(), |tracer| tracer.list(&list)),
             Err(error) => self.syntax_error(text, &error, on_error),
         };
         self.origin = outer_origin;
@@ -257,6 +269,7 @@ impl Tracer<'_> {
         let span = self.locate(character_at(text, error.at));
         let problem = match &error.problem {
             Problem::TooDeep => return Err(Objection::new(Reason::TooDeep, span)),
+            Problem::TooLarge => return Err(Objection::new(Reason::TooLarge, span)),
             _ if on_error == OnError::Skip || self.tolerates_syntax_errors => {
                 return self.observer.opaque("a nested script does not parse", span);
             }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::regions::Region;
-use crate::policy::value::{Arg, Marks, UNKNOWN_TEXT};
+use crate::policy::value::{Arg, MIN_ALLOCATION_BYTES, Marks, UNKNOWN_TEXT};
+
+/// The memory that an element takes beside its text.
+pub(super) const ELEMENT_BYTES: usize = size_of::<String>() + MIN_ALLOCATION_BYTES;
 
 /// One text, or the elements of an array. The default has no elements.
 #[derive(Clone, Debug, Default)]
@@ -55,6 +58,11 @@ impl Value {
     /// Whether nothing at all is known of [`Self::text`].
     pub fn is_unknown(&self) -> bool {
         self.text() == UNKNOWN_TEXT
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        let elements = self.texts.len() * ELEMENT_BYTES + self.total_len();
+        MIN_ALLOCATION_BYTES + elements + self.marks.memory_bytes()
     }
 
     /// The bytes in the elements, counting a separator after each.

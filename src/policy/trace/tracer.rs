@@ -13,7 +13,7 @@ use super::regions::Regions;
 use super::scope::Scope;
 use super::shell_value::Value;
 use crate::policy::programs::Grammar;
-use crate::policy::syntax::{MAX_DEPTH, Span};
+use crate::policy::syntax::{MAX_DEPTH, Modifiers, Span};
 use crate::policy::value::{Marks, Stream};
 use crate::policy::verdict::{Objection, Reason};
 
@@ -52,6 +52,8 @@ pub(in crate::policy) struct Tracer<'t> {
     pub(super) line: &'t str,
     pub(super) stance: Stance,
     pub(super) budget: Budget,
+    /// The memory of the trees, arguments and texts that the enclosing commands hold.
+    pub(super) held_bytes: usize,
     /// The working directory before any `cd`.
     pub(super) first_directory: Option<Arc<str>>,
     /// Nested scripts that do not parse are never a reason to refuse.
@@ -75,6 +77,8 @@ pub(in crate::policy) struct Tracer<'t> {
     pub(super) regions: Regions,
     /// The functions that it is inside, outermost first.
     pub(super) call_stack: Vec<Activation>,
+    /// The `time` or `!` before it, until it is reported.
+    pub(super) modifiers: Modifiers,
     /// How many constructs of any kind enclose it.
     pub(super) depth: usize,
     /// How many enclosing constructs run it beside its parent.
@@ -109,6 +113,7 @@ impl<'t> Tracer<'t> {
             line,
             stance,
             budget: Budget::new(line.len()),
+            held_bytes: 0,
             first_directory: scope.frame.directory.clone(),
             tolerates_syntax_errors: false,
             is_input_too_long: false,
@@ -121,6 +126,7 @@ impl<'t> Tracer<'t> {
             files: Vec::new(),
             regions: Regions::default(),
             call_stack: Vec::new(),
+            modifiers: Modifiers::default(),
             depth: 0,
             forks: 0,
             uses_skipped_values: false,
@@ -153,7 +159,8 @@ impl<'t> Tracer<'t> {
     pub(super) fn isolated(&mut self, walk: impl FnOnce(&mut Self) -> Flow) -> Flow {
         let checkpoint = self.scope.checkpoint();
         let input = Rc::clone(&self.input);
-        let walked = walk(self);
+        // The checkpoint keeps the positional parameters, even if the code replaces them.
+        let walked = self.releasing(self.scope.positional_bytes(), walk);
         self.scope.restore(checkpoint);
         self.input = input;
         walked
@@ -187,20 +194,24 @@ impl<'t> Tracer<'t> {
 
     /// Walks code, and returns what it writes to standard output.
     pub(super) fn captured(&mut self, walk: impl FnOnce(&mut Self) -> Flow) -> Flow<Stream> {
+        let outer_bytes = self.captured_bytes();
         let outer = self.output.replace(Capture {
             stream: Stream::default(),
             region_depth: self.regions.depth(),
         });
-        let walked = walk(self);
+        let walked = self.releasing(outer_bytes, walk);
         let capture = std::mem::replace(&mut self.output, outer);
         walked?;
-        Ok(capture.map(|capture| capture.stream).unwrap_or_default())
+        let stream = capture.map(|capture| capture.stream).unwrap_or_default();
+        self.hold(stream.text.capacity(), stream.span)?;
+        Ok(stream)
     }
 
     /// Walks code whose output does not reach the enclosing pipe or substitution.
     pub(super) fn uncaptured(&mut self, walk: impl FnOnce(&mut Self) -> Flow) -> Flow {
+        let outer_bytes = self.captured_bytes();
         let outer = self.output.take();
-        let walked = walk(self);
+        let walked = self.releasing(outer_bytes, walk);
         self.output = outer;
         walked
     }

@@ -7,7 +7,9 @@ use super::numeric::yields_number;
 use super::observer::{Flow, Reach};
 use super::shell_value::Value;
 use super::tracer::{Stance, Tracer};
-use crate::policy::syntax::{Assignment, Command, ForLoop, Link, Part, Span, Step, Word};
+use crate::policy::syntax::{
+    Assignment, Command, ForLoop, Link, Modifiers, Part, Span, Step, Word,
+};
 use crate::policy::value::{Arg, Marks, UNKNOWN};
 
 /// Builtins whose `name=value` arguments expand as assignments do, without being split.
@@ -58,25 +60,30 @@ impl Tracer<'_> {
 
     /// Walks one command with its redirections.
     pub(super) fn step(&mut self, step: &Step<'_>) -> Flow {
+        self.releasing(0, |tracer| tracer.expand_and_run(step))
+    }
+
+    fn expand_and_run(&mut self, step: &Step<'_>) -> Flow {
         let span = self.locate(step.span);
         let ambiguous_uses = self.ambiguous_uses;
         // The words of a simple command expand before its redirections apply.
         let args = match &step.command {
-            Command::Simple { words, .. } => self.command_words(words)?,
+            Command::Simple { words, .. } => self.command_words(words, span)?,
             _ => Vec::new(),
         };
         if self.ambiguous_uses > ambiguous_uses {
             self.step_with_skipped_values(step)?;
         }
         if step.redirects.is_empty() {
-            self.command(&step.command, &args, span)
+            self.command(step, &args, span)
         } else {
             self.redirected_command(step, &args, span)
         }
     }
 
     /// Expands the words of a simple command.
-    fn command_words(&mut self, words: &[Word<'_>]) -> Flow<Vec<Arg>> {
+    fn command_words(&mut self, words: &[Word<'_>], span: Span) -> Flow<Vec<Arg>> {
+        self.check_room(words.len() * size_of::<Arg>(), span)?;
         let first = words.first().map(|first| &first.parts[..]);
         let declares = matches!(first, Some([Part::Bare(name)]) if DECLARATIONS.contains(name));
         let mut args: Vec<Arg> = Vec::with_capacity(words.len());
@@ -101,10 +108,11 @@ impl Tracer<'_> {
             [Part::Bare(name), Part::Array(elements)] => {
                 let mut arg = Arg::new(*name, self.locate(word.span));
                 arg.elements = Some(self.expand_array(elements)?.into());
-                args.push(arg);
+                self.push_arg(args, arg)?;
             }
             [Part::Bare(text), ..] if text.contains('=') && !text.contains('{') => {
-                args.push(self.expand_unsplit(word)?);
+                let arg = self.expand_unsplit(word)?;
+                self.push_arg(args, arg)?;
             }
             _ => self.expand(word, args)?,
         }
@@ -112,11 +120,11 @@ impl Tracer<'_> {
     }
 
     /// `args` are the expanded words of a simple command, and empty for any other.
-    pub(super) fn command(&mut self, command: &Command<'_>, args: &[Arg], span: Span) -> Flow {
-        match command {
+    pub(super) fn command(&mut self, step: &Step<'_>, args: &[Arg], span: Span) -> Flow {
+        match &step.command {
             Command::Simple { assignments, words } => {
                 let lookup = self.lookup_for(words, args);
-                self.simple_command(assignments, args, span, lookup)
+                self.simple_command(step.modifiers, assignments, args, span, lookup)
             }
             Command::Group(list) => self.nested(span, |tracer| tracer.list(list)),
             Command::Subshell(list) => {
@@ -156,6 +164,7 @@ impl Tracer<'_> {
 
     fn simple_command(
         &mut self,
+        modifiers: Modifiers,
         assignments: &[Assignment<'_>],
         args: &[Arg],
         span: Span,
@@ -173,6 +182,8 @@ impl Tracer<'_> {
             shadowed.push(self.scope.save(&assignment.name));
             self.assignment(assignment, Reach::Programs)?;
         }
+        // Only now, since the assignments may run commands of their own.
+        self.modifiers = modifiers;
         self.invoke(args, span, lookup)?;
         self.scope.put_back(shadowed);
         Ok(())
@@ -212,6 +223,7 @@ impl Tracer<'_> {
             is_numeric = words.iter().flat_map(|word| &word.parts).all(yields_number);
         } else {
             args = self.positional_args(span);
+            self.hold_args(&args, span)?;
         }
         let extra_passes = args.len().saturating_sub(1);
         let unrolls = self.stance == Stance::Likely
@@ -219,6 +231,7 @@ impl Tracer<'_> {
                 .budget
                 .afford(extra_passes.saturating_mul(for_loop.weight));
         if unrolls && !args.is_empty() {
+            self.hold_args(&args, span)?;
             Ok(args.chunks(1).map(Value::from_args).collect())
         } else if is_numeric {
             Ok(vec![self.some_number()])

@@ -22,18 +22,24 @@ type Assignments<'t> = HashMap<&'t str, &'t [Token<'t>]>;
 
 impl Language {
     /// Each command that `code` starts: one string for a shell, or a program and its arguments.
-    pub fn commands(&self, code: &str) -> Vec<Command> {
-        self.commands_within(code, MAX_EVALUATIONS)
+    /// `None` if finding them would take more than `max_bytes` of memory.
+    pub fn commands(&self, code: &str, mut max_bytes: usize) -> Option<Vec<Command>> {
+        self.commands_within(code, MAX_EVALUATIONS, &mut max_bytes)
     }
 
-    fn commands_within(&self, code: &str, evaluations_left: usize) -> Vec<Command> {
+    fn commands_within(
+        &self,
+        code: &str,
+        evaluations_left: usize,
+        bytes_left: &mut usize,
+    ) -> Option<Vec<Command>> {
         let has_module = mentions_any(code, self.modules);
         if !has_module && !self.may_start_command(code) {
-            return Vec::new();
+            return Some(Vec::new());
         }
         let starts_command =
             |name| lists(self.calls, name) || (has_module && lists(self.module_calls, name));
-        let tokens = Lexer::new(self, code).finish();
+        let tokens = Lexer::new(self, code).finish(bytes_left)?;
         let mut commands = Vec::new();
         let mut assignments = Assignments::new();
         for (at, token) in tokens.iter().enumerate() {
@@ -49,7 +55,11 @@ impl Language {
                 (Name(function), [Symbol('('), Text(inner), ..])
                     if evaluations_left > 0 && lists(self.evaluators, function) =>
                 {
-                    commands.extend(self.commands_within(inner, evaluations_left - 1));
+                    commands.extend(self.commands_within(
+                        inner,
+                        evaluations_left - 1,
+                        bytes_left,
+                    )?);
                 }
                 (Name(function), _) if starts_command(function) => {
                     commands.extend(called_command(function, after, &mut assignments));
@@ -58,7 +68,7 @@ impl Language {
                 _ => {}
             }
         }
-        commands
+        Some(commands)
     }
 
     /// A quick search, which spares most code from being split into tokens.

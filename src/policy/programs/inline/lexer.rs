@@ -2,7 +2,7 @@
 
 use super::languages::{Language, QuoteOperators};
 use crate::policy::syntax::{decode_escapes, is_name_byte};
-use crate::policy::value::UNKNOWN;
+use crate::policy::value::{MIN_ALLOCATION_BYTES, UNKNOWN};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Token<'a> {
@@ -46,10 +46,25 @@ impl<'a> Lexer<'a> {
         &self.tokens
     }
 
-    /// All the tokens of the code.
-    pub fn finish(mut self) -> Vec<Token<'a>> {
-        while self.advance().is_some() {}
-        self.tokens
+    /// All the tokens of the code, or `None` if they would take more than `bytes_left` of memory.
+    /// What they take is deducted.
+    pub fn finish(mut self, bytes_left: &mut usize) -> Option<Vec<Token<'a>>> {
+        // A list may be half empty. A string may be copied into a command of its own.
+        const TOKEN_BYTES: usize = 2 * size_of::<Token<'_>>();
+        const STRING_BYTES: usize = TOKEN_BYTES + 4 * MIN_ALLOCATION_BYTES;
+        while self.advance().is_some() {
+            let bytes = match self.tokens.last() {
+                Some(Token::Text(_) | Token::Backticks(_)) => STRING_BYTES,
+                _ => TOKEN_BYTES,
+            };
+            *bytes_left = bytes_left.checked_sub(bytes)?;
+        }
+        Some(self.tokens)
+    }
+
+    /// Drops all but the last `count` tokens.
+    pub fn keep_last(&mut self, count: usize) {
+        self.tokens.drain(..self.tokens.len().saturating_sub(count));
     }
 
     /// Reads one comment, or one token, which becomes the last of [`Self::tokens`].

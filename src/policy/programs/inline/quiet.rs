@@ -8,6 +8,8 @@ use crate::policy::value::UNKNOWN;
 
 /// Methods of these take a path or feed a program, unlike their namesakes on strings and files.
 const ACTING_RECEIVERS: &str = "os File IO Bun stdin";
+/// How far back the filter looks.
+const CONTEXT_TOKENS: usize = 3;
 
 impl Language {
     /// `code` without its comments, its patterns, and the strings that it only searches for or
@@ -24,6 +26,7 @@ impl Language {
             } else {
                 filter.add(lexer.tokens(), lexeme.source);
             }
+            lexer.keep_last(CONTEXT_TOKENS);
         }
         filter.kept
     }
