@@ -1,8 +1,8 @@
 //! Measures the policy: time per verdict, wrong refusals, and growth with the length of the line.
 //!
-//! `cargo bench --bench policy -- FILE.jsonl` (or `POLICY_CORPUS=FILE.jsonl`) takes a corpus such as NL2Bash: one
-//! object a line with a `command`, and an `expect` of `deny` or `either` unless the command is harmless. The commands
-//! are only judged, never run.
+//! `cargo bench --bench policy -- FILE.jsonl` (or `POLICY_CORPUS=FILE.jsonl`) takes a corpus such
+//! as NL2Bash: one object a line with a `command`, and an `expect` of `deny` or `either` unless the
+//! command is harmless. The commands are only judged, never run.
 
 #[path = "../tests/policy/shapes.rs"]
 mod shapes;
@@ -57,59 +57,60 @@ fn main() -> Result<(), Box<dyn Error>> {
         ..Rules::default()
     })?;
     println!("compiling {LARGE_LIST} entries: {:.1?}", start.elapsed());
-    for (name, policy) in [("default list", &policy), ("10,000 entries", &large)] {
-        let mut times: Vec<Duration> = (0..ROUNDS)
-            .flat_map(|_| &samples)
-            .map(|it| time(policy, &it.invocation))
-            .collect();
-        times.sort_unstable();
-        let percentile = |percent: usize| {
-            times
-                .get(times.len() * percent / 100)
-                .copied()
-                .unwrap_or_default()
-        };
-        println!(
-            "{name}: median {:.2?}, 99th percentile {:.2?}",
-            percentile(50),
-            percentile(99)
-        );
-    }
-
-    let refused = |name: &str, is_counted: fn(&&Sample) -> bool| {
-        let counted = || samples.iter().filter(is_counted);
-        let refused = counted()
-            .filter(|it| matches!(judge(&policy, &it.invocation), Verdict::Refuse(_)))
-            .count();
-        let all = counted().count();
-        println!(
-            "{name} lines refused: {refused} of {all} ({:.3}%)",
-            100.0 * refused as f64 / all.max(1) as f64
-        );
-    };
-    refused("harmless", |it| it.is_harmless);
-    refused("dangerous", |it| it.is_dangerous);
-
-    println!(
-        "\n{:32}{}",
-        "ms for a line of",
-        LINE_SIZES
-            .map(|size| format!("{:>6} KiB", size >> 10))
-            .concat()
-    );
-    for shape in shapes::HARMLESS.iter().chain(shapes::HOSTILE) {
-        let millis = |size| {
-            time(&policy, &Invocation::Line(shapes::line_of(shape, size))).as_secs_f64() * 1e3
-        };
-        println!(
-            "{:32}{}",
-            shape.0,
-            LINE_SIZES
-                .map(|size| format!("{:10.2}", millis(size)))
-                .concat()
-        );
-    }
+    print_times("default list", &policy, &samples);
+    print_times("10,000 entries", &large, &samples);
+    print_refusals("harmless", &policy, &samples, |sample| sample.is_harmless);
+    print_refusals("dangerous", &policy, &samples, |sample| sample.is_dangerous);
+    print_growth(&policy);
     Ok(())
+}
+
+fn print_times(name: &str, policy: &Policy, samples: &[Sample]) {
+    let mut times = Vec::new();
+    for _ in 0..ROUNDS {
+        for sample in samples {
+            times.push(time(policy, &sample.invocation));
+        }
+    }
+    times.sort_unstable();
+    let percentile = |percent: usize| {
+        let time = times.get(times.len() * percent / 100);
+        time.copied().unwrap_or_default()
+    };
+    println!(
+        "{name}: median {:.2?}, 99th percentile {:.2?}",
+        percentile(50),
+        percentile(99)
+    );
+}
+
+fn print_refusals(name: &str, policy: &Policy, samples: &[Sample], counts: fn(&Sample) -> bool) {
+    let mut all = 0;
+    let mut refused = 0;
+    for sample in samples.iter().filter(|sample| counts(sample)) {
+        all += 1;
+        if let Verdict::Refuse(_) = judge(policy, &sample.invocation) {
+            refused += 1;
+        }
+    }
+    let percent = 100.0 * f64::from(refused) / f64::from(all.max(1));
+    println!("{name} lines refused: {refused} of {all} ({percent:.3}%)");
+}
+
+fn print_growth(policy: &Policy) {
+    print!("\n{:44}", "ms for a line of");
+    for size in LINE_SIZES {
+        print!("{:>6} KiB", size >> 10);
+    }
+    println!();
+    for shape in [shapes::HARMLESS, shapes::HOSTILE, shapes::DENSE].concat() {
+        print!("{:44}", shape.0);
+        for size in LINE_SIZES {
+            let line = Invocation::Line(shapes::line_of(&shape, size));
+            print!("{:10.2}", time(policy, &line).as_secs_f64() * 1e3);
+        }
+        println!();
+    }
 }
 
 fn sample(row: &str) -> Result<Sample, Box<dyn Error>> {
@@ -138,11 +139,10 @@ fn made_up_entry(number: usize) -> String {
 }
 
 fn judge(policy: &Policy, invocation: &Invocation) -> Verdict {
-    let variable = |name: &str| {
-        [("HOME", "/home/dev"), ("PATH", "/usr/bin:/bin")]
-            .iter()
-            .find(|it| it.0 == name)
-            .map(|it| it.1)
+    let variable = |name: &str| match name {
+        "HOME" => Some("/home/dev"),
+        "PATH" => Some("/usr/bin:/bin"),
+        _ => None,
     };
     policy.judge(&Subject {
         invocation,

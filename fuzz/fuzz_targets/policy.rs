@@ -1,4 +1,5 @@
-//! Feeds arbitrary text to the policy as a line, as arguments, as typed input and as an entry. Nothing is executed.
+//! Feeds arbitrary text to the policy as a line, as arguments, as typed input and as an entry.
+//! Nothing is executed.
 //!
 //! `cargo fuzz run -s none policy -- -dict=fuzz/shell.dict -max_total_time=600 -timeout=5`
 
@@ -50,11 +51,10 @@ static POLICIES: LazyLock<[Policy; 2]> = LazyLock::new(|| {
 
 /// Judges, and checks that a refusal is well formed.
 fn judge(policy: &Policy, invocation: &Invocation, stdin: Option<&[u8]>) -> Option<Permit> {
-    let variable = |name: &str| {
-        [("HOME", "/home/é"), ("X", "a b")]
-            .iter()
-            .find(|it| it.0 == name)
-            .map(|it| it.1)
+    let variable = |name: &str| match name {
+        "HOME" => Some("/home/é"),
+        "X" => Some("a b"),
+        _ => None,
     };
     let subject = Subject {
         invocation,
@@ -105,49 +105,60 @@ fn as_line(text: &str) {
     }
 }
 
+/// The first line is the arguments, and the rest their input.
+fn as_arguments(policy: &Policy, text: &str) {
+    let (words, stdin) = text.split_once('\n').unwrap_or((text, ""));
+    let argv = Invocation::Argv(words.split(' ').map(str::to_owned).collect());
+    judge(policy, &argv, Some(stdin.as_bytes()));
+}
+
+fn as_typed_input(policy: &Policy, bytes: &[u8]) {
+    let mut input = ShellInput::default();
+    for write in bytes.chunks(7) {
+        let pending = input.pending_bytes();
+        if input.check_write(policy, DIRECTORY, write).is_err() {
+            assert_eq!(
+                input.pending_bytes(),
+                pending,
+                "a refused write changes nothing"
+            );
+        }
+    }
+    let _verdict = input.check_close(policy, DIRECTORY);
+}
+
+/// The first line is an entry, and the rest a line to judge by it.
+fn as_entry(text: &str) {
+    let (entry, line) = text.split_once('\n').unwrap_or((text, ""));
+    for dialect in [Dialect::Bash, Dialect::Cmd] {
+        let rules = Rules {
+            blacklist: vec![entry.to_owned()],
+            dialect,
+            ..Rules::default()
+        };
+        let _words = rules.listed_words(entry, "~");
+        let compiled = Policy::compile(&rules);
+        let is_described_as_error = rules.blacklist_readings()[0].starts_with("blacklist entry");
+        assert_eq!(compiled.is_err(), is_described_as_error);
+        if let Ok(policy) = compiled {
+            judge(&policy, &Invocation::Line(line.to_owned()), None);
+        }
+    }
+}
+
 fuzz_target!(|data: &[u8]| {
     let Some((mode, bytes)) = data.split_last() else {
         return;
     };
     let text = String::from_utf8_lossy(bytes);
-    let (first, rest) = text.split_once('\n').unwrap_or((&text, ""));
     let policy = &POLICIES[usize::from(mode & 1)];
     match mode {
-        0 | 1 => drop(judge(
-            policy,
-            &Invocation::Argv(first.split(' ').map(str::to_owned).collect()),
-            Some(rest.as_bytes()),
-        )),
-        2 | 3 => {
-            let mut input = ShellInput::default();
-            bytes
-                .chunks(7)
-                .for_each(|write| drop(input.check_write(policy, DIRECTORY, write)));
-            drop(input.check_close(policy, DIRECTORY));
+        0 | 1 => as_arguments(policy, &text),
+        2 | 3 => as_typed_input(policy, bytes),
+        4 => as_entry(&text),
+        5 => {
+            judge(policy, &Invocation::Line(text.to_string()), None);
         }
-        4 => {
-            let rules = Rules {
-                blacklist: vec![first.to_owned()],
-                ..Rules::default()
-            };
-            drop(rules.listed_words(first, "~"));
-            drop(
-                Rules {
-                    dialect: Dialect::Cmd,
-                    ..Rules::default()
-                }
-                .listed_words(first, "~"),
-            );
-            let compiled = Policy::compile(&rules);
-            assert_eq!(
-                compiled.is_err(),
-                rules.blacklist_readings()[0].starts_with("blacklist entry")
-            );
-            compiled
-                .iter()
-                .for_each(|policy| drop(judge(policy, &Invocation::Line(rest.to_owned()), None)));
-        }
-        5 => drop(judge(policy, &Invocation::Line(text.to_string()), None)),
         _ => as_line(&text),
     }
 });

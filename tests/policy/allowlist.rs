@@ -358,7 +358,8 @@ fn an_entry_for_a_wrapper_lists_the_command_that_it_spells_out() {
     );
     assert_refuses(
         &policy,
-        "pytest\n uv run pytest; pytest\n uv run rm\n ssh build uptime '; rm x'\n docker exec web git push",
+        "pytest\n uv run pytest; pytest\n uv run rm\n ssh build uptime '; rm x'\n \
+         docker exec web git push",
     );
 }
 
@@ -388,7 +389,8 @@ fn builtins_that_print_any_text_must_be_listed() {
 fn an_entry_that_is_not_one_plain_command_is_an_error_only_in_the_allowlist() {
     let in_both =
         "git *\n npm run test:*\n ls ?.c\n ls | wc\n cd x && make\n ls > x\n ls⏎wc\n (ls)";
-    let in_bash = "git {log,status}\n ls; wc\n ls &\n A=1 make\n $HOME/tool\n ls $(pwd)\n echo 'a\n Bash(git:*)\n ''";
+    let in_bash = "git {log,status}\n ls; wc\n ls &\n A=1 make\n $HOME/tool\n ls $(pwd)\n \
+     echo 'a\n Bash(git:*)\n ''";
     let in_cmd = "%TOOLS%\\x.exe\n dir & ver";
     for (dialect, own) in [(Dialect::Bash, in_bash), (Dialect::Cmd, in_cmd)] {
         for entry in [rows(in_both), rows(own)].concat() {

@@ -1,7 +1,8 @@
 //! Holds the policy to real bash.
 //!
-//! Each line is built at random around a program that only leaves a mark, from pieces that touch nothing outside a
-//! temporary folder. If the policy allows a line, bash runs it, and the mark must not appear.
+//! Each line is built at random around a program that only leaves a mark, from pieces that touch
+//! nothing outside a temporary folder. If the policy allows a line, bash runs it, and the mark must
+//! not appear.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -26,7 +27,8 @@ const SPELLINGS: &[&str] = &[
     "2>&1 canary",
 ];
 
-/// `@C` is the inner code as it is, `@Q` the same as one quoted word, `@B` escaped for backticks, `@N` a fresh name.
+/// `@C` is the inner code as it is, `@Q` the same as one quoted word, `@B` escaped for backticks,
+/// `@N` a fresh name.
 const RUNNING: &[&str] = &[
     "true && @C",
     "false || @C",
@@ -84,7 +86,8 @@ const INERT: &[&str] = &[
     "echo ${u:-@Q}",
 ];
 
-/// Dropped into a line at random, to find where the policy's parser and bash's disagree. None can make a loop or a path.
+/// Dropped into a line at random, to find where the policy's parser and bash's disagree. None can
+/// make a loop or a path.
 const NOISE: &[&str] = &[
     "'", "\"", "\\", "`", "$", "#", "\n", "\\\n", " ", ";", "}", "{", ")", "$(", "${u:-", "$'",
     "\t", "]", "<<x ",
@@ -160,7 +163,7 @@ fn build(random: &mut Rng) -> String {
 fn mangle(random: &mut Rng) -> String {
     // Without a function or a loop, no mangling can make a line run for long.
     let mut text = std::iter::repeat_with(|| build(random))
-        .find(|it| !it.contains("()") && !it.contains("until"))
+        .find(|text| !text.contains("()") && !text.contains("until"))
         .unwrap();
     for _ in 0..random.usize(1..3) {
         text.insert_str(random.usize(..=text.len()), random.choice(NOISE).unwrap());

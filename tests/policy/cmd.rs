@@ -112,7 +112,8 @@ fn windows_paths_are_normalised() {
     let policy = blacklist(&[r"rd /s C:\", r"del C:\Windows\", r">C:\Windows\"]);
     assert_refuses(
         &policy,
-        "rd /s c:\\\n rd /s C:\\Users\\..\n cd /d C:\\ & rd /s .\n del c:\\windows\\x.dll\n echo x > C:\\WINDOWS\\x",
+        "rd /s c:\\\n rd /s C:\\Users\\..\n cd /d C:\\ & rd /s .\n del c:\\windows\\x.dll\n \
+         echo x > C:\\WINDOWS\\x",
     );
     assert_allows(
         &policy,
@@ -133,6 +134,7 @@ fn the_allowlist_splits_cmds_syntax_too() {
     );
     assert_refuses(
         &policy,
-        "dir & del x\n dir 'a & del x'\n .\\dir\n dir %X%\n set PATH=. & git status\n for %a in (x) do %a\n cmd /c dir\n echo a ^& del x | dir",
+        "dir & del x\n dir 'a & del x'\n .\\dir\n dir %X%\n set PATH=. & git status\n \
+         for %a in (x) do %a\n cmd /c dir\n echo a ^& del x | dir",
     );
 }

@@ -8,8 +8,10 @@ use crate::fixture::{Request, assert_allows, assert_refuses, blacklist, line, st
 const COMMANDS: &[(&str, &str, &str)] = &[
     (
         "git push --force",
-        "git -C r push origin main -f\n git push -uf origin x\n git -c a=b --no-pager push --force\n GIT PUSH --FORCE",
-        "git push\n git push --force-with-lease\n git stash push -f\n git commit -m 'git push --force'\n git fetch -f",
+        "git -C r push origin main -f\n git push -uf origin x\n \
+         git -c a=b --no-pager push --force\n GIT PUSH --FORCE",
+        "git push\n git push --force-with-lease\n git stash push -f\n \
+         git commit -m 'git push --force'\n git fetch -f",
     ),
     (
         "GIT Push -F",
@@ -345,8 +347,12 @@ const TEXT: &[(&str, &str, &str)] = &[
     ),
     (
         ".env",
-        "cat .env\n cat ./config/.ENV\n grep KEY .env\n grep -e KEY .env\n source .env\n cat < .env\n cp .env.local x\n git add .env\n docker run --env-file=.env x\n python -c 'print(open(\".env\").read())'\n python -c 'os.replace(\".env\", x)'\n perl -pi -e s/a/b/ .env",
-        "echo .env >> .gitignore\n cat .envrc\n node -p process.env\n grep -r .env src\n python -m venv .venv",
+        "cat .env\n cat ./config/.ENV\n grep KEY .env\n grep -e KEY .env\n source .env\n \
+         cat < .env\n cp .env.local x\n git add .env\n docker run --env-file=.env x\n \
+         python -c 'print(open(\".env\").read())'\n python -c 'os.replace(\".env\", x)'\n \
+         perl -pi -e s/a/b/ .env",
+        "echo .env >> .gitignore\n cat .envrc\n node -p process.env\n grep -r .env src\n \
+         python -m venv .venv",
     ),
     (
         "mytool",

@@ -72,8 +72,8 @@ impl Request<'_> {
                 self.variables
                     .iter()
                     .chain(&ENVIRONMENT)
-                    .find(|it| it.0 == name)
-                    .map(|it| it.1)
+                    .find(|(known, _)| *known == name)
+                    .map(|(_, value)| *value)
             },
             caller_variables: &names,
         })

@@ -1,4 +1,5 @@
-//! What comes with permission: direct execution, confirmation, and whether a shell reads the caller's input.
+//! What comes with permission: direct execution, confirmation, and whether a shell reads the
+//! caller's input.
 
 use terminald::policy::{Policy, Rules};
 
@@ -78,13 +79,15 @@ fn anything_more_needs_the_shell() {
 fn a_shell_that_reads_the_callers_input_is_reported() {
     let policy = defaults();
     for text in rows(
-        "bash\n sh -i\n env X=1 bash --norc\n cat | sh\n ssh host\n docker exec -it web bash\n cd x && exec zsh -l\n su -\n bash -c bash\n sh -s a\n $SHELL",
+        "bash\n sh -i\n env X=1 bash --norc\n cat | sh\n ssh host\n docker exec -it web bash\n \
+         cd x && exec zsh -l\n su -\n bash -c bash\n sh -s a\n $SHELL",
     ) {
         assert!(line(&text).permit(&policy).shell_reads_stdin, "{text}");
     }
     assert!(argv(&["/bin/bash"]).permit(&policy).shell_reads_stdin);
     for text in rows(
-        "cat\n python3\n bash x.sh\n bash -c ls\n echo ls | sh\n sh < x\n ssh host ls\n bash --version\n eval \"$(ssh-agent)\"",
+        "cat\n python3\n bash x.sh\n bash -c ls\n echo ls | sh\n sh < x\n ssh host ls\n \
+         bash --version\n eval \"$(ssh-agent)\"",
     ) {
         assert!(!line(&text).permit(&policy).shell_reads_stdin, "{text}");
     }
