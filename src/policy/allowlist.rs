@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
-use super::programs::lists;
+use super::programs::list_has;
 use super::trace::Call;
 use super::value::{Arg, UNKNOWN, UNKNOWN_TEXT};
 use super::{Dialect, EntryError, listing};
@@ -183,7 +183,7 @@ impl Allowlist {
             Dialect::Bash | Dialect::Sh => HARMLESS,
             Dialect::Cmd => HARMLESS_IN_CMD,
         };
-        let is_harmless = |name: &Arg| lists(harmless, &self.key(&name.text, 0));
+        let is_harmless = |name: &Arg| list_has(harmless, &self.key(&name.text, 0));
         call.by_shell && call.args.first().is_some_and(is_harmless)
     }
 }

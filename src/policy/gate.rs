@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::mem;
 
 use super::allowlist::{Allowlist, Coverage};
-use super::programs::{self, lists};
+use super::programs::{self, list_has};
 use super::syntax::Span;
 use super::trace::{Call, Flow, Observer, OpenFile, Place, Reach};
-use super::value::{Arg, Marks, UNKNOWN};
+use super::value::{Arg, Taint, UNKNOWN};
 use super::variables::{self, Variables};
 use super::verdict::{Objection, Reason};
 use super::{Dialect, quote};
@@ -118,7 +118,7 @@ impl<'a> Gate<'a> {
 }
 
 impl Observer for Gate<'_> {
-    fn call(&mut self, call: &Call<'_>, _output: &mut Marks) -> Flow {
+    fn call(&mut self, call: &Call<'_>, _output: &mut Taint) -> Flow {
         let inner_entry = mem::take(&mut self.inner_entry);
         let is_inner = inner_entry.covers(call.args);
         let mut is_addition = is_inner && inner_entry.is_addition;
@@ -150,7 +150,7 @@ impl Observer for Gate<'_> {
     }
 
     fn opens(&mut self, file: &OpenFile, _place: Place<'_>) -> Flow {
-        if file.writes && !lists(NOT_FILES, &file.path) {
+        if file.writes && !list_has(NOT_FILES, &file.path) {
             self.first_write.get_or_insert(file.span);
         }
         Ok(())

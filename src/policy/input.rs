@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::blacklist::Judge;
 use super::syntax::{Parser, Problem, Span};
-use super::trace::{Flow, Observer, Scope, Stance, Tracer};
+use super::trace::{Flow, Mode, Observer, Scope, Tracer};
 use super::verdict::{Objection, Reason};
 use super::{Dialect, MAX_SCRIPT_BYTES, Policy, Refusal};
 
@@ -333,7 +333,7 @@ impl Draft<'_> {
             None => Scope::running(self.directory),
         };
         let mut judge = Judge::new(&self.policy.blacklist, text);
-        let mut tracer = Tracer::new(&mut judge, &|_| None, text, Stance::Likely, scope);
+        let mut tracer = Tracer::new(&mut judge, &|_| None, text, Mode::Likely, scope);
         let unfinished = match self.policy.dialect {
             Dialect::Bash | Dialect::Sh => trace_complete_commands(&mut tracer, parser)?,
             Dialect::Cmd if text.ends_with("^\n") => Unfinished::at(0),
@@ -343,7 +343,7 @@ impl Draft<'_> {
             }
         };
         let mut scope = tracer.into_scope();
-        scope.settle(MAX_SCOPE_BYTES);
+        scope.prepare_to_keep(MAX_SCOPE_BYTES);
         judge.script(&text[..unfinished.start], Span::new(0, unfinished.start))?;
         Ok((unfinished, scope))
     }

@@ -37,7 +37,7 @@ use self::allowlist::Allowlist;
 use self::blacklist::{Blacklist, Judge};
 use self::gate::Gate;
 use self::syntax::Span;
-use self::trace::{Flow, Observer, Scope, Stance, Tracer};
+use self::trace::{Flow, Mode, Observer, Scope, Tracer};
 use self::variables::Variables;
 use self::verdict::{Objection, Reason};
 
@@ -213,7 +213,7 @@ impl Policy {
         if subject.stdin.is_some() {
             judge.check_raw_input(stdin)?;
         }
-        let shell_reads_stdin = self.trace(&mut judge, Stance::Likely, subject, line)?;
+        let shell_reads_stdin = self.trace(&mut judge, Mode::Likely, subject, line)?;
         // The trace does not carry a copy of such input to the programs that read it.
         if stdin.len() > MAX_SCRIPT_BYTES {
             judge.check_handed_input(stdin)?;
@@ -227,7 +227,7 @@ impl Policy {
         for name in subject.caller_variables {
             self.variables.check_settable(name, Span::default())?;
         }
-        let shell_reads_stdin = self.trace(gate, Stance::Certain, subject, line)?;
+        let shell_reads_stdin = self.trace(gate, Mode::Certain, subject, line)?;
         gate.finish()?;
         Ok(shell_reads_stdin)
     }
@@ -236,7 +236,7 @@ impl Policy {
     fn trace(
         &self,
         observer: &mut dyn Observer,
-        stance: Stance,
+        mode: Mode,
         subject: &Subject<'_>,
         line: &str,
     ) -> Flow<bool> {
@@ -245,6 +245,6 @@ impl Policy {
             Dialect::Bash | Dialect::Sh => Scope::fresh(subject.directory),
             Dialect::Cmd => Scope::fresh(&subject.directory.replace('\\', "/")),
         };
-        Tracer::new(observer, &environment, line, stance, scope).request(subject, self.dialect)
+        Tracer::new(observer, &environment, line, mode, scope).request(subject, self.dialect)
     }
 }

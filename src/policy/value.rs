@@ -13,7 +13,7 @@ pub(super) const UNKNOWN_TEXT: &str = "\0";
 /// The least that the allocator takes for anything.
 pub(super) const MIN_ALLOCATION_BYTES: usize = 32;
 
-/// Keeps the cost of carrying marks through a long pipeline constant.
+/// Keeps the cost of carrying taint through a long pipeline constant.
 const MAX_STAGES: usize = 32;
 
 /// Says that text came out of a command which matched one stage of an entry such as `curl | sh`.
@@ -28,18 +28,18 @@ pub(super) struct Stage {
 
 /// What a piece of text passed through on its way here.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Marks {
+pub(super) struct Taint {
     /// It may include what the caller writes to the command's standard input.
     pub from_caller: bool,
     pub stages: Vec<Stage>,
 }
 
-impl Marks {
-    /// The marks of text that may hold any of `args`.
+impl Taint {
+    /// The taint of text that may hold any of `args`.
     pub fn of_all(args: &[Arg]) -> Self {
         let mut all = Self::default();
         for arg in args {
-            all.merge(&arg.marks);
+            all.merge(&arg.taint);
         }
         all
     }
@@ -71,8 +71,8 @@ pub(super) struct Arg {
     pub text: String,
     pub span: Span,
     /// The shell may turn it into any number of other words, by globbing or splitting.
-    pub loose: bool,
-    pub marks: Marks,
+    pub may_expand: bool,
+    pub taint: Taint,
     /// What reading it as a file yields, for `<(…)`.
     pub content: Option<Rc<Stream>>,
     /// The elements in `declare name=(…)`.
@@ -90,14 +90,14 @@ impl Arg {
 
     /// Whether the program gets exactly this text, as one argument.
     pub fn is_known(&self) -> bool {
-        !self.loose && !self.text.contains(UNKNOWN)
+        !self.may_expand && !self.text.contains(UNKNOWN)
     }
 
     /// The same argument with other text, such as an option's value.
     pub fn with_text(&self, text: impl Into<String>) -> Self {
         Self {
-            loose: self.loose,
-            marks: self.marks.clone(),
+            may_expand: self.may_expand,
+            taint: self.taint.clone(),
             ..Self::new(text, self.span)
         }
     }
@@ -119,8 +119,8 @@ impl Arg {
             }
             joined.text.push_str(&arg.text);
             joined.span = joined.span.cover(arg.span);
-            joined.loose |= arg.loose;
-            joined.marks.merge(&arg.marks);
+            joined.may_expand |= arg.may_expand;
+            joined.taint.merge(&arg.taint);
         }
         joined
     }
@@ -137,7 +137,7 @@ impl AsRef<str> for Arg {
 pub(super) struct Stream {
     pub text: String,
     pub span: Span,
-    pub marks: Marks,
+    pub taint: Taint,
     /// The real text is some selection or rewriting of this.
     pub approximate: bool,
     /// A command may have read part of it already.
@@ -147,17 +147,17 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub fn new(text: impl Into<String>, span: Span, marks: Marks) -> Self {
+    pub fn new(text: impl Into<String>, span: Span, taint: Taint) -> Self {
         Self {
             text: text.into(),
             span,
-            marks,
+            taint,
             ..Self::default()
         }
     }
 
-    pub fn unknown(marks: Marks) -> Self {
-        Self::new(UNKNOWN, Span::default(), marks)
+    pub fn unknown(taint: Taint) -> Self {
+        Self::new(UNKNOWN, Span::default(), taint)
     }
 
     pub fn append(&mut self, other: Self) {
@@ -168,13 +168,13 @@ impl Stream {
             self.text.push_str(&other.text);
         }
         self.span = self.span.cover(other.span);
-        self.marks.merge(&other.marks);
+        self.taint.merge(&other.taint);
         self.approximate |= other.approximate;
     }
 }
 
 impl From<Arg> for Stream {
     fn from(arg: Arg) -> Self {
-        Self::new(arg.text, arg.span, arg.marks)
+        Self::new(arg.text, arg.span, arg.taint)
     }
 }

@@ -1,6 +1,6 @@
 //! Which environment variables a caller may set.
 
-use super::programs::lists;
+use super::programs::list_has;
 use super::syntax::Span;
 use super::trace::Flow;
 use super::verdict::{Objection, Reason};
@@ -73,13 +73,15 @@ pub(super) fn runs_code(name: &str, value: Option<&str>) -> bool {
     let is_plain = !value.contains(['$', '`', '\\', '/', '.']);
     // Older shells import any variable that looks like a function.
     let is_function = value.starts_with("() {");
-    is_function || any_matches(RUN_CODE, name) || (lists(RUN_CODE_UNLESS_PLAIN, name) && !is_plain)
+    is_function
+        || any_matches(RUN_CODE, name)
+        || (list_has(RUN_CODE_UNLESS_PLAIN, name) && !is_plain)
 }
 
 /// Whether a variable that is not exported, such as a loop's, is sure to mean nothing to the shell.
 pub(super) fn is_private(name: &str) -> bool {
     let has_lower_case = name.bytes().any(|byte| byte.is_ascii_lowercase());
-    (name == "_" || has_lower_case) && !lists(SHELLS_OWN, name)
+    (name == "_" || has_lower_case) && !list_has(SHELLS_OWN, name)
 }
 
 /// Objects to the first of the caller's variables that would make a shell run unchecked code.

@@ -5,10 +5,10 @@ use std::iter;
 
 use super::candidate::Candidate;
 use super::{Blacklist, Judge, Order, Rule};
-use crate::policy::programs::{self, lists};
+use crate::policy::programs::{self, list_has};
 use crate::policy::syntax::Span;
 use crate::policy::trace::{Call, Flow};
-use crate::policy::value::{Arg, Marks, Stage};
+use crate::policy::value::{Arg, Stage, Taint};
 
 /// Programs whose name alone more often means a project's own task.
 const TASK_NAMES: &str = "format";
@@ -20,10 +20,10 @@ impl Judge<'_> {
         call: &Call<'_>,
         program: &str,
         args: &[Arg],
-        output: &mut Marks,
+        output: &mut Taint,
     ) -> Flow {
         for rule in self.list.rules_with_arguments(call, program, args) {
-            if call.may_be_namesake && rule.pattern.is_bare() && lists(TASK_NAMES, program) {
+            if call.may_be_task && rule.pattern.is_bare() && list_has(TASK_NAMES, program) {
                 continue;
             }
             let Some(earlier) = self.earlier_commands(rule, call) else {
@@ -62,9 +62,9 @@ impl Judge<'_> {
                 (matched >= rule.index).then(Span::default)
             }
             Order::ReadsFrom => {
-                let of_args = call.args.iter().flat_map(|arg| &arg.marks.stages);
+                let of_args = call.args.iter().flat_map(|arg| &arg.taint.stages);
                 let previous = of_args
-                    .chain(&call.input.marks.stages)
+                    .chain(&call.input.taint.stages)
                     .find(|stage| stage.entry == rule.entry && stage.index + 1 == rule.index)?;
                 Some(previous.span)
             }

@@ -220,7 +220,7 @@ fn is_shell_syntax(entry: &str) -> bool {
         || redirects_descriptor
         || entry.starts_with(|first| SYNTAX_CHARACTERS.contains(first))
         || programs::is_well_known(&first_word)
-        || programs::lists(SYNTAX_WORDS, &first_word)
+        || programs::list_has(SYNTAX_WORDS, &first_word)
 }
 
 fn is_fork_bomb(entry: &str) -> bool {

@@ -6,7 +6,7 @@ use super::Blacklist;
 use super::file::Access;
 use crate::policy::syntax::Span;
 use crate::policy::trace::{Call, Flow, Observer, OpenFile, Place, Reach};
-use crate::policy::value::{Arg, Marks};
+use crate::policy::value::{Arg, Taint};
 use crate::policy::verdict::{Objection, Reason};
 use crate::policy::{path, programs};
 
@@ -59,7 +59,7 @@ impl<'a> Judge<'a> {
 }
 
 impl Observer for Judge<'_> {
-    fn call(&mut self, call: &Call<'_>, output: &mut Marks) -> Flow {
+    fn call(&mut self, call: &Call<'_>, output: &mut Taint) -> Flow {
         let [_, args @ ..] = call.args else {
             return Ok(());
         };
@@ -107,8 +107,8 @@ impl Observer for Judge<'_> {
         }
     }
 
-    fn runs_marked(&mut self, marks: &Marks, span: Span) -> Flow {
-        for stage in &marks.stages {
+    fn runs_tainted(&mut self, taint: &Taint, span: Span) -> Flow {
+        for stage in &taint.stages {
             if self.list.into_shell.get(&stage.entry) == Some(&stage.index) {
                 return self.refuse(stage.entry, None, stage.span.cover(span));
             }

@@ -166,7 +166,7 @@ fn requirements(program: &str, arguments: &Arguments<'_>) -> Vec<Requirement> {
                     value: value.map(|value| Operand::new(value, style)),
                 });
             }
-            Argument::Operand { text: "*", .. } if !programs::lists(TAKE_STAR, program) => {}
+            Argument::Operand { text: "*", .. } if !programs::list_has(TAKE_STAR, program) => {}
             Argument::Operand { text, may_be_value } => {
                 let operand = Operand::new(text, style);
                 operands.push(if *may_be_value {

@@ -114,22 +114,22 @@ impl Judge<'_> {
             return Ok(());
         }
         // Picking out the arguments that count takes longer than ruling out all of them.
-        if whole.marks.from_caller
+        if whole.taint.from_caller
             || !list.paths.is_empty()
             || list.phrases.find_words(&whole.text).is_some()
         {
-            self.check_handed_args(call)?;
+            self.check_active_args(call)?;
         }
-        if call.own_args.is_none() && programs::searches_input(call.program, call.args) {
+        if call.own_args.is_none() && programs::may_act_on_input(call.program, call.args) {
             self.check_handed_streams(call)?;
         }
         Ok(())
     }
 
-    fn check_handed_args(&mut self, call: &Call<'_>) -> Flow {
+    fn check_active_args(&mut self, call: &Call<'_>) -> Flow {
         let own = call.own_args.and_then(|own| call.args.get(..own));
-        let handed = programs::handed_args(call.program, own.unwrap_or(call.args));
-        self.is_input_handed |= handed.iter().any(|arg| arg.marks.from_caller);
+        let handed = programs::active_args(call.program, own.unwrap_or(call.args));
+        self.is_input_handed |= handed.iter().any(|arg| arg.taint.from_caller);
 
         let code_args = call.inline_code.iter().flat_map(|inline| &inline.texts);
         let code: FxHashSet<&str> = code_args.map(|arg| arg.text.as_str()).collect();
@@ -167,7 +167,7 @@ impl Judge<'_> {
 
     /// Marks a stream as searched, and returns whether that is still to be done.
     fn begin_search(&mut self, stream: &Stream) -> bool {
-        self.is_input_handed |= stream.marks.from_caller;
+        self.is_input_handed |= stream.taint.from_caller;
         !stream.searched.replace(true)
     }
 }
@@ -179,6 +179,6 @@ fn acting_part_of_code<'a>(call: &Call<'_>, code: &'a str) -> Cow<'a, str> {
     };
     let language = inline.language;
     language
-        .without_quiet_text(code, call.output_is_read)
+        .without_inert_text(code, call.output_is_read)
         .into()
 }

@@ -1,6 +1,6 @@
 //! Arguments that do what a redirection does.
 
-use super::table::lists;
+use super::table::list_has;
 use crate::policy::value::Arg;
 
 /// Which arguments name a file that the program overwrites, as a redirection would.
@@ -24,7 +24,7 @@ const READERS: &str = "\
     xxd";
 
 pub(in crate::policy) fn reads_input_as_operand(program: &str) -> bool {
-    lists(READERS, program)
+    list_has(READERS, program)
 }
 
 /// The files that a command overwrites. `args` are those after its name.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::launch::{COMPUTED_OPTIONS, Context, Launch, Payload};
-use super::table::lists;
+use super::table::list_has;
 use crate::policy::value::{Arg, UNKNOWN};
 
 /// The actions that run a command.
@@ -26,7 +26,7 @@ pub(super) fn launch(args: &[Arg]) -> Option<Launch> {
 }
 
 fn is_action(arg: &Arg) -> bool {
-    arg.text.starts_with('-') && lists(ACTIONS, &arg.text)
+    arg.text.starts_with('-') && list_has(ACTIONS, &arg.text)
 }
 
 /// The words between each action and the `;` or `{} +` that ends it.
@@ -51,12 +51,12 @@ fn may_hide_action(args: &[Arg]) -> bool {
         return false;
     };
     let may_complete = |arg: &Arg| may_be_syntax(arg) || matches!(arg.text.as_str(), ";" | "+");
-    args[first].loose || args[first + 1..].iter().any(may_complete)
+    args[first].may_expand || args[first + 1..].iter().any(may_complete)
 }
 
 /// A glob with a dot or a slash in it can match no word of `find`'s own.
 fn may_be_syntax(arg: &Arg) -> bool {
-    arg.text.contains(UNKNOWN) || (arg.loose && !arg.text.contains(['.', '/']))
+    arg.text.contains(UNKNOWN) || (arg.may_expand && !arg.text.contains(['.', '/']))
 }
 
 /// A path or glob that is sure to be among what these arguments find, unless a test narrows the
@@ -71,7 +71,7 @@ pub(in crate::policy) fn surely_found(args: &[Arg]) -> Option<String> {
     }
     let mut below_root = "";
     while let Some(option) = words.next() {
-        if lists(NON_FILTERS, option) {
+        if list_has(NON_FILTERS, option) {
             continue;
         }
         match (option, words.next()?) {

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::known::is_windows_style;
 use super::name::{family_of, lower_case};
 use super::spellings::{OPERAND_ALIASES, OPTIONAL_GROUPS, OperandAlias, SPELLINGS, Style};
-use super::table::lists;
+use super::table::list_has;
 
 #[derive(Debug)]
 pub(in crate::policy) enum Argument<'a> {
@@ -120,7 +120,7 @@ impl<'a, 'p, Words: ExactSizeIterator<Item = &'a str>> Reader<'a, 'p, Words> {
         let style = table.map_or(Style::Plain, |table| table.style);
         // The search for a substring is quicker, and rules out most rows.
         let applies = |alias: &&OperandAlias| {
-            alias.programs.contains(family) && lists(alias.programs, family)
+            alias.programs.contains(family) && list_has(alias.programs, family)
         };
         Self {
             family,
@@ -315,7 +315,7 @@ impl<'a, 'p, Words: ExactSizeIterator<Item = &'a str>> Reader<'a, 'p, Words> {
         let alias = self
             .aliases
             .iter()
-            .find(|alias| lists(alias.other_names, word));
+            .find(|alias| list_has(alias.other_names, word));
         alias.map_or(word, |alias| alias.name)
     }
 }
@@ -331,7 +331,7 @@ fn split_value(flag: &str, separator: char) -> (&str, Option<&str>) {
 fn is_optional_group(family: &str, word: &str) -> bool {
     OPTIONAL_GROUPS
         .iter()
-        .any(|(programs, groups)| lists(programs, family) && lists(groups, word))
+        .any(|(programs, groups)| list_has(programs, family) && list_has(groups, word))
 }
 
 /// Whether a Windows program takes `word` as one or more switches.

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::name::lower_case;
-use super::table::{Index, index, lists};
+use super::table::{Index, index, list_has};
 use crate::policy::value::Arg;
 
 /// The settings of `ssh -o` whose value is a command.
@@ -60,7 +60,7 @@ impl Hook {
         if let Some(command) = text.strip_prefix('!') {
             return Some(command);
         }
-        lists(self.settings, &lower_case(name)).then_some(text)
+        list_has(self.settings, &lower_case(name)).then_some(text)
     }
 }
 
@@ -77,7 +77,7 @@ pub(in crate::policy) fn hooks(program: &str, args: &[Arg]) -> Vec<Arg> {
 /// The command that `arg` gives, if it is the option of one of `hooks`.
 fn command_in_option(hooks: &[&Hook], arg: &Arg, next: Option<&Arg>) -> Option<Arg> {
     let (option, attached_value) = split_option(&arg.text)?;
-    let hook = hooks.iter().find(|hook| lists(hook.options, option))?;
+    let hook = hooks.iter().find(|hook| list_has(hook.options, option))?;
     if attached_value.is_empty() {
         let next = next?;
         Some(next.with_text(hook.command(&next.text)?))

@@ -2,7 +2,7 @@
 
 use super::name::family_of;
 use super::options::Options;
-use super::table::lists;
+use super::table::list_has;
 use crate::policy::value::Arg;
 
 /// A `program` that also runs as `host subcommand`.
@@ -43,7 +43,7 @@ pub(in crate::policy) fn hosted<'a>(
 ) -> Option<(&'a str, &'a [Arg])> {
     if let [flag, module, rest @ ..] = args
         && flag.text == "-m"
-        && lists("python pypy py", family_of(program))
+        && list_has("python pypy py", family_of(program))
     {
         return Some((&module.text, rest));
     }

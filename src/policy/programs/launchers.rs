@@ -7,7 +7,7 @@ use super::find;
 use super::grammar::{Grammar, shell_grammar};
 use super::launch::{COMPUTED_OPTIONS, Context, Launch, Payload};
 use super::options::Options;
-use super::table::{Index, index, lists};
+use super::table::{Index, index, list_has};
 use super::wrapper::Wrapper;
 use super::wrapper_table::WRAPPERS;
 use crate::policy::value::{Arg, UNKNOWN};
@@ -40,7 +40,7 @@ pub(in crate::policy) fn launch(program: &str, args: &[Arg], grammar: Grammar) -
 /// Unknown text among a launcher's own words could be an option, or several words, and so change
 /// where the command begins.
 fn may_shift_command(arg: &Arg) -> bool {
-    arg.loose || (arg.text.contains(UNKNOWN) && arg.text.starts_with([UNKNOWN, '-']))
+    arg.may_expand || (arg.text.contains(UNKNOWN) && arg.text.starts_with([UNKNOWN, '-']))
 }
 
 fn source(after_name: &[Arg]) -> Option<Launch> {
@@ -56,7 +56,7 @@ fn trap(after_name: &[Arg]) -> Option<Launch> {
     let code = match Options::parse(after_name, "").operands {
         [code, _signal, ..] if code.text != "-" => code,
         // One word may split into the code and a signal.
-        [only] if only.loose => only,
+        [only] if only.may_expand => only,
         _ => return None,
     };
     Some(Launch::new(
@@ -104,7 +104,7 @@ fn unix_shell(args: &[Arg], grammar: Grammar) -> Option<Launch> {
 
 /// `cmd` or PowerShell, which take everything after one of `code_switches` as code.
 fn windows_shell(args: &[Arg], code_switches: &str, grammar: Grammar) -> Launch {
-    let is_code_switch = |arg: &Arg| lists(code_switches, &arg.text.to_ascii_lowercase());
+    let is_code_switch = |arg: &Arg| list_has(code_switches, &arg.text.to_ascii_lowercase());
     let launch = match args.iter().position(is_code_switch) {
         Some(switch) => {
             let script = Payload::Script {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use super::grammar::Grammar;
-use super::table::{by_name, lists};
+use super::table::{by_name, list_has};
 
 const EXECUTABLE_SUFFIXES: [&str; 2] = [".exe", ".com"];
 
@@ -65,11 +65,11 @@ pub(in crate::policy) fn family_of(program: &str) -> &str {
     }
     let is_in_version = |character: char| character.is_ascii_digit() || character == '.';
     let unversioned = program.trim_end_matches(is_in_version);
-    if unversioned.len() < program.len() && lists(VERSIONED, unversioned) {
+    if unversioned.len() < program.len() && list_has(VERSIONED, unversioned) {
         return unversioned;
     }
     match dotted_prefix(program) {
-        Some(prefix) if lists(DOTTED, prefix) => prefix.trim_end_matches('.'),
+        Some(prefix) if list_has(DOTTED, prefix) => prefix.trim_end_matches('.'),
         _ => program,
     }
 }
@@ -78,5 +78,5 @@ pub(in crate::policy) fn family_of(program: &str) -> &str {
 pub(in crate::policy) fn dotted_prefix(program: &str) -> Option<&str> {
     let dot = program.find('.')?;
     let (prefix, suffix) = program.split_at(dot + 1);
-    (dot > 0 && !lists(SOURCE_SUFFIXES, suffix)).then_some(prefix)
+    (dot > 0 && !list_has(SOURCE_SUFFIXES, suffix)).then_some(prefix)
 }

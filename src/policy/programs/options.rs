@@ -1,6 +1,6 @@
 //! The options before a command's first operand, read the way `getopt` reads them.
 
-use super::table::lists;
+use super::table::list_has;
 use crate::policy::value::Arg;
 
 /// Shell options under which the same words run other commands or set other variables.
@@ -43,14 +43,16 @@ impl<'a> Options<'a> {
 
     /// Whether any of the options in `names` was given.
     pub fn has(&self, names: &str) -> bool {
-        self.options.iter().any(|option| lists(names, &option.name))
+        self.options
+            .iter()
+            .any(|option| list_has(names, &option.name))
     }
 
     /// The values given to any of the options in `names`.
     pub fn values(&self, names: &str) -> impl Iterator<Item = Arg> {
         self.options
             .iter()
-            .filter(move |option| lists(names, &option.name))
+            .filter(move |option| list_has(names, &option.name))
             .filter_map(|option| option.value)
             .map(|value| value.arg.with_text(value.text))
     }
@@ -58,7 +60,8 @@ impl<'a> Options<'a> {
     /// Whether unknown text among them could spell other options. A quoted value in a word of its
     /// own could not.
     pub fn are_computed(&self) -> bool {
-        let is_computed = |arg: &Arg| arg.loose || (arg.text.starts_with('-') && !arg.is_known());
+        let is_computed =
+            |arg: &Arg| arg.may_expand || (arg.text.starts_with('-') && !arg.is_known());
         self.own.iter().any(is_computed)
     }
 
@@ -69,7 +72,7 @@ impl<'a> Options<'a> {
 
     /// Whether the options of `set` or of a shell may change what later words mean.
     pub fn changes_parsing(&self) -> bool {
-        let is_parsing_option = |name: Arg| lists(PARSING_OPTION_NAMES, &name.text);
+        let is_parsing_option = |name: Arg| list_has(PARSING_OPTION_NAMES, &name.text);
         self.has(PARSING_OPTIONS)
             || !self.own.iter().all(Arg::is_known)
             || self.values("-o").any(is_parsing_option)
@@ -123,7 +126,7 @@ impl<'a, 'v> Reader<'a, 'v> {
                 break;
             }
             // A listed option such as node's `-pe` is one option, despite its single dash.
-            if text.starts_with("--") || (text.len() > 2 && lists(self.valued, text)) {
+            if text.starts_with("--") || (text.len() > 2 && list_has(self.valued, text)) {
                 self.read_long(arg);
             } else {
                 self.read_letters(arg);
@@ -207,7 +210,7 @@ fn unabbreviated<'v>(name: &'v str, valued: &'v str) -> Option<&'v str> {
     let listed = || valued.split_ascii_whitespace();
     if let Some(exact) = listed().find(|option| option.trim_end_matches('?') == name) {
         Some(exact)
-    } else if lists(valued, "--*") {
+    } else if list_has(valued, "--*") {
         Some(name)
     } else {
         listed().find(|option| option.starts_with(name))

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 pub(super) type Index<Row> = FxHashMap<&'static str, Vec<&'static Row>>;
 
 /// Whether `name` is one of the space-separated names in `list`.
-pub(in crate::policy) fn lists(list: &str, name: &str) -> bool {
+pub(in crate::policy) fn list_has(list: &str, name: &str) -> bool {
     list.split_ascii_whitespace().any(|listed| listed == name)
 }
 

@@ -4,7 +4,7 @@ use super::grammar::Grammar;
 use super::hooks::SSH_COMMAND_SETTINGS;
 use super::launch::{Context, Launch, Payload, PerItem};
 use super::options::Options;
-use super::table::lists;
+use super::table::list_has;
 use crate::policy::request::quote;
 use crate::policy::value::{Arg, UNKNOWN};
 
@@ -128,7 +128,7 @@ impl Wrapper {
 
     /// The words after the wrapper's own. `None` if it needs a marker and has none.
     fn command_words<'a>(&self, args: &'a [Arg], options: &OptionGroups<'a>) -> Option<&'a [Arg]> {
-        if let Some(marker) = args.iter().position(|arg| lists(self.marker, &arg.text)) {
+        if let Some(marker) = args.iter().position(|arg| list_has(self.marker, &arg.text)) {
             return Some(&args[marker + 1..]);
         }
         if self.operands == ALL_OPERANDS && !self.marker.is_empty() {

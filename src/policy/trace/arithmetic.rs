@@ -1,12 +1,12 @@
 //! Arithmetic and tests, where bash evaluates text as code.
 //!
-//! `x='a[$(cmd)]'; echo $((x))` runs `cmd`, and `$((PATH=1))` assigns. So under [`Stance::Certain`]
+//! `x='a[$(cmd)]'; echo $((x))` runs `cmd`, and `$((PATH=1))` assigns. So under [`Mode::Certain`]
 //! an expression may use only variables that hold numbers wherever the line sets them.
 
 use super::numeric::{NUMERIC_SHELL_VARIABLES, yields_number};
 use super::observer::{Flow, NAME_IS_CODE, Reach};
 use super::shell_value::Value;
-use super::tracer::{Stance, Tracer};
+use super::tracer::{Mode, Tracer};
 use crate::policy::syntax::{Parameter, Part, Prefix, Span, Word, is_name, is_name_byte};
 use crate::policy::value::{Arg, UNKNOWN, UNKNOWN_TEXT};
 
@@ -29,7 +29,7 @@ impl Tracer<'_> {
 
     /// Evaluates a word that has been expanded already.
     fn evaluate_word(&mut self, word: &Word<'_>, expanded: &Arg) -> Flow {
-        if self.stance == Stance::Likely {
+        if self.mode == Mode::Likely {
             return self.evaluate(&expanded.text, expanded.span);
         }
         // Unknown text may stand in the expression only for what is a number.
@@ -61,7 +61,7 @@ impl Tracer<'_> {
                 self.observer.opaque(EVALUATES_TEXT, span)?;
                 continue;
             }
-            if self.stance == Stance::Certain {
+            if self.mode == Mode::Certain {
                 self.numeric_use.note_evaluation(name, span);
             } else if let Some(value) = self.variable(name)
                 && self.budget.afford(value.text().len())
@@ -116,16 +116,16 @@ impl Tracer<'_> {
 
     /// A value for a variable that holds an unknown number.
     pub(super) fn some_number(&self) -> Value {
-        match self.stance {
-            Stance::Likely => Value::unknown(),
-            // This stance only asks whether a value is a number, never which.
-            Stance::Certain => Value::plain("0"),
+        match self.mode {
+            Mode::Likely => Value::unknown(),
+            // This mode only asks whether a value is a number, never which.
+            Mode::Certain => Value::plain("0"),
         }
     }
 
     /// Remembers whether a variable was given a number, for [`Self::check_numeric_use`].
     pub(super) fn note_numeric_assignment(&mut self, name: &str, value: &Value) {
-        if self.stance == Stance::Certain {
+        if self.mode == Mode::Certain {
             self.numeric_use.note_assignment(name, &value.texts);
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::numeric::yields_number;
 use super::observer::{Flow, Reach};
 use super::shell_value::Value;
-use super::tracer::{Stance, Tracer};
+use super::tracer::{Mode, Tracer};
 use crate::policy::syntax::{Assignment, Part, Span, Word};
 
 impl Tracer<'_> {
@@ -46,7 +46,7 @@ impl Tracer<'_> {
             let index = self.subscript(index)?;
             let texts = self.with_element_replaced(assignment, &index, &value);
             value.texts = texts.unwrap_or_else(|| Value::unknown().texts);
-        } else if assignment.append && self.stance == Stance::Likely {
+        } else if assignment.append && self.mode == Mode::Likely {
             self.prepend_old_value(assignment, &mut value);
         }
         self.assign(
@@ -62,9 +62,9 @@ impl Tracer<'_> {
             Value::from_args(&self.expand_array(elements)?)
         } else {
             let expanded = self.expand_unsplit(word)?;
-            Value::scalar(expanded.text, expanded.marks)
+            Value::scalar(expanded.text, expanded.taint)
         };
-        if self.stance == Stance::Certain && word.parts.iter().all(yields_number) {
+        if self.mode == Mode::Certain && word.parts.iter().all(yields_number) {
             return Ok(self.some_number());
         }
         Ok(value)
@@ -92,7 +92,7 @@ impl Tracer<'_> {
         let Some(old) = self.variable(&assignment.name) else {
             return;
         };
-        value.marks.merge(&old.marks);
+        value.taint.merge(&old.taint);
         value.texts = if !self.budget.afford_texts(&old.texts) {
             Value::unknown().texts
         } else if let [Part::Array(_)] = assignment.value.parts[..] {

@@ -6,7 +6,7 @@
 
 use super::observer::Flow;
 use super::shell_value::{IfSkipped, Value};
-use super::tracer::{Stance, Tracer};
+use super::tracer::{Mode, Tracer};
 use crate::policy::syntax::{List, Step};
 
 impl Tracer<'_> {
@@ -32,7 +32,7 @@ impl Tracer<'_> {
 
     /// What `name` would still hold if the assignment about to be made were skipped.
     pub(super) fn value_if_skipped(&self, name: &str) -> Option<IfSkipped> {
-        if self.stance == Stance::Certain {
+        if self.mode == Mode::Certain {
             return None;
         }
         let region = self.regions.innermost()?;

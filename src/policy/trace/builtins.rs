@@ -6,7 +6,7 @@ use super::budget::STEP_COST;
 use super::observer::{Flow, NAME_IS_CODE, Reach};
 use super::print::{format_may_assign, printf};
 use super::shell_value::Value;
-use super::tracer::{Stance, Tracer};
+use super::tracer::{Mode, Tracer};
 use crate::policy::path;
 use crate::policy::programs::{Grammar, Options};
 use crate::policy::syntax::Span;
@@ -90,7 +90,7 @@ impl Tracer<'_> {
     }
 
     fn alias(&mut self, args: &[Arg], span: Span) -> Flow {
-        if self.stance == Stance::Certain {
+        if self.mode == Mode::Certain {
             return self.observer.opaque("an alias renames commands", span);
         }
         for arg in args {
@@ -106,7 +106,7 @@ impl Tracer<'_> {
     fn cd(&mut self, args: &[Arg]) {
         let target = match Options::parse(args, "").operands.first() {
             Some(target) if target.text == "-" => self.variable("OLDPWD"),
-            Some(target) if target.loose => None,
+            Some(target) if target.may_expand => None,
             Some(target) => Some(Value::plain(&target.text)),
             None => self.variable("HOME"),
         };
@@ -179,7 +179,7 @@ impl Tracer<'_> {
     /// Reports arguments of `printf` or `wait` that could assign to a variable that we cannot name.
     fn report_hidden_assignment(&mut self, options: &Options<'_>, args: &[Arg]) -> Flow {
         let operands_may_assign = match options.operands {
-            [first, ..] if could_be_option(first) || first.loose => true,
+            [first, ..] if could_be_option(first) || first.may_expand => true,
             [format, _, ..] => format_may_assign(&format.text),
             _ => false,
         };
@@ -207,7 +207,7 @@ impl Tracer<'_> {
             } else {
                 field
             };
-            Value::scalar(text, input.marks.clone())
+            Value::scalar(text, input.taint.clone())
         };
         let Some((last, earlier)) = variables.split_last() else {
             self.note_numeric_assignment(reader.default_variable, &Value::unknown());
@@ -217,7 +217,7 @@ impl Tracer<'_> {
         };
         if options.has("-a") && !unread.is_empty() && self.budget.afford(unread.len() * STEP_COST) {
             let fields = unread.split_whitespace().map(str::to_owned).collect();
-            return self.store(last, Value::array(fields, input.marks.clone()));
+            return self.store(last, Value::array(fields, input.taint.clone()));
         }
         // Each variable gets a field, and the last one all that remains.
         for variable in earlier {
@@ -261,13 +261,13 @@ impl Tracer<'_> {
         if dropped.iter().any(|text| text.contains(UNKNOWN)) {
             return None;
         }
-        Some(Value::array(kept.into(), all.marks.clone()))
+        Some(Value::array(kept.into(), all.taint.clone()))
     }
 
     /// `test -v NAME` evaluates a subscript in the name, and unknown words could spell both.
     fn test_builtin(&mut self, args: &[Arg]) -> Flow {
         self.note_recursion_guard();
-        if let Some(unquoted) = args.iter().find(|arg| arg.loose && arg.text != "]") {
+        if let Some(unquoted) = args.iter().find(|arg| arg.may_expand && arg.text != "]") {
             let why = "an unquoted word in a test could be any test";
             self.observer.opaque(why, unquoted.span)?;
         }

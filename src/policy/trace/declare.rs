@@ -26,7 +26,7 @@ impl Declaration {
             .text
             .split_once('=')
             .map_or("", |(_name, value)| value);
-        let may_be_list = operand.loose || value.starts_with(['(', UNKNOWN]);
+        let may_be_list = operand.may_expand || value.starts_with(['(', UNKNOWN]);
         self.may_evaluate || (self.may_be_array && may_be_list)
     }
 }
@@ -87,7 +87,7 @@ impl Tracer<'_> {
         } else if let Some(elements) = &operand.elements {
             Value::from_args(elements)
         } else {
-            Value::scalar(text, operand.marks.clone())
+            Value::scalar(text, operand.taint.clone())
         };
         let name = operand.with_text(target.strip_suffix('+').unwrap_or(target));
         self.assign_by_argument(&name, Some(value), declaration.reach)

@@ -15,7 +15,7 @@ pub(super) fn edit(value: Value, operator: &str, operand: &str, budget: &mut Bud
     for text in value.texts.iter() {
         texts.push(edit.apply(text, budget).unwrap_or_else(|| UNKNOWN.into()));
     }
-    Value::array(texts.into(), value.marks)
+    Value::array(texts.into(), value.taint)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -9,9 +9,9 @@ use super::observer::Flow;
 use super::scope::DEFAULT_IFS;
 use super::script::OnError;
 use super::shell_value::Value;
-use super::tracer::{Stance, Tracer};
+use super::tracer::{Mode, Tracer};
 use crate::policy::syntax::{List, Part, Span, Word};
-use crate::policy::value::{Arg, MIN_ALLOCATION_BYTES, Marks, Stream, UNKNOWN, UNKNOWN_TEXT};
+use crate::policy::value::{Arg, MIN_ALLOCATION_BYTES, Stream, Taint, UNKNOWN, UNKNOWN_TEXT};
 
 /// A longer `IFS` is no real one, and would make splitting slow.
 const MAX_IFS_BYTES: usize = 16;
@@ -40,12 +40,12 @@ impl Splitting {
 /// A word on its way to becoming arguments.
 pub(super) struct Expansion<'w> {
     pub pieces: Vec<Piece<'w>>,
-    pub marks: Marks,
+    pub taint: Taint,
     pub span: Span,
     /// For the word as a whole. When it is off, braces do not expand either.
     splitting: Splitting,
-    /// See [`Arg::loose`].
-    loose: bool,
+    /// See [`Arg::may_expand`].
+    may_expand: bool,
     /// See [`Arg::content`].
     content: Option<Rc<Stream>>,
 }
@@ -60,8 +60,8 @@ impl<'w> Expansion<'w> {
     fn arg(&self, pieces: &[Piece<'_>]) -> Arg {
         let text: String = pieces.iter().map(Piece::text).collect();
         Arg {
-            loose: self.loose,
-            marks: self.marks.clone(),
+            may_expand: self.may_expand,
+            taint: self.taint.clone(),
             content: self.content.clone(),
             ..Arg::new(text, self.span)
         }
@@ -76,7 +76,7 @@ impl Tracer<'_> {
             && !text.bytes().any(|byte| matches!(byte, b'{' | b'~' | b'\0'))
         {
             let mut arg = Arg::new(text, self.locate(word.span));
-            arg.loose = is_glob(text);
+            arg.may_expand = is_glob(text);
             return self.push_arg(args, arg);
         }
         let expansion = self.expand_parts(word, Splitting::On)?;
@@ -86,7 +86,7 @@ impl Tracer<'_> {
     /// The word as one string, the way an assignment or a here-document takes it.
     pub(super) fn expand_unsplit(&mut self, word: &Word<'_>) -> Flow<Arg> {
         let mut expansion = self.expand_parts(word, Splitting::Off)?;
-        expansion.loose = false;
+        expansion.may_expand = false;
         let arg = expansion.arg(&expansion.pieces);
         self.hold(arg.text.capacity(), arg.span)?;
         Ok(arg)
@@ -111,7 +111,7 @@ impl Tracer<'_> {
         let has_braces = braces::has_opening(&pieces);
         // Shells differ on which braces expand, and dash expands none.
         let closers = pieces.iter().filter(|piece| matches!(piece, Piece::Close));
-        expansion.loose |= has_braces || closers.count() > 1;
+        expansion.may_expand |= has_braces || closers.count() > 1;
         if !has_braces {
             return self.append_fields(&expansion, &pieces, args);
         }
@@ -142,7 +142,7 @@ impl Tracer<'_> {
 
     /// Adds unquoted text, in which globs and braces count.
     fn insert_bare<'w>(&mut self, text: &'w str, expansion: &mut Expansion<'w>) -> Flow {
-        expansion.loose |= is_glob(text);
+        expansion.may_expand |= is_glob(text);
         if expansion.splitting == Splitting::Off {
             expansion.push(text);
             return Ok(());
@@ -161,10 +161,10 @@ impl Tracer<'_> {
     ) -> Flow<Expansion<'w>> {
         let mut expansion = Expansion {
             pieces: Vec::new(),
-            marks: Marks::default(),
+            taint: Taint::default(),
             span: self.locate(word.span),
             splitting,
-            loose: false,
+            may_expand: false,
             content: None,
         };
         let mut parts = &word.parts[..];
@@ -183,7 +183,7 @@ impl Tracer<'_> {
         }
         let is_unknown = |piece: &Piece<'_>| piece.text().contains(UNKNOWN);
         if expansion.pieces.iter().any(is_unknown) {
-            expansion.marks.merge(&self.script_marks);
+            expansion.taint.merge(&self.script_taint);
         }
         Ok(expansion)
     }
@@ -210,7 +210,7 @@ impl Tracer<'_> {
             }
             Part::Process { body, reads: false } => {
                 let output = self.list_output(body, span)?;
-                expansion.marks.merge(&output.marks);
+                expansion.taint.merge(&output.taint);
                 expansion.content = Some(Rc::new(output));
                 expansion.push(PROCESS_PATH);
             }
@@ -222,7 +222,7 @@ impl Tracer<'_> {
             }
             Part::Array(elements) => {
                 let elements = self.nested(span, |tracer| tracer.expand_array(elements))?;
-                expansion.marks.merge(&Marks::of_all(&elements));
+                expansion.taint.merge(&Taint::of_all(&elements));
                 expansion.push(UNKNOWN_TEXT);
             }
         }
@@ -238,7 +238,7 @@ impl Tracer<'_> {
             && !home.is_unknown()
         {
             expansion.push(home.text().to_owned());
-        } else if self.stance == Stance::Likely {
+        } else if self.mode == Mode::Likely {
             // Kept as written, so that it still matches an entry that is written the same way.
             expansion.push(prefix);
         } else {
@@ -274,7 +274,7 @@ impl Tracer<'_> {
         splitting: Splitting,
         expansion: &mut Expansion<'_>,
     ) -> Flow {
-        expansion.marks.merge(&output.marks);
+        expansion.taint.merge(&output.taint);
         let text = self.followed_text(output).unwrap_or(UNKNOWN_TEXT);
         self.insert(text.trim_end_matches('\n'), splitting, expansion)
     }
@@ -300,7 +300,7 @@ impl Tracer<'_> {
             expansion.push(text.to_owned());
             return Ok(());
         }
-        expansion.loose |= text.contains(UNKNOWN) || is_glob(text);
+        expansion.may_expand |= text.contains(UNKNOWN) || is_glob(text);
         let ifs = self.variable("IFS");
         let separators = match ifs.as_ref().map(Value::text) {
             Some(ifs) if ifs.len() <= MAX_IFS_BYTES && !ifs.contains(UNKNOWN) => ifs,

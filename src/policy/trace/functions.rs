@@ -4,7 +4,7 @@ use super::activation::Activation;
 use super::observer::Flow;
 use super::script::OnError;
 use super::shell_value::Value;
-use super::tracer::{Origin, Stance, Tracer};
+use super::tracer::{Mode, Origin, Tracer};
 use crate::policy::programs::{self, Output};
 use crate::policy::request::quote;
 use crate::policy::syntax::{Span, Step, is_name};
@@ -39,7 +39,7 @@ impl Tracer<'_> {
 
     /// Walks a function's body with no knowledge of its caller.
     fn uncalled_body(&mut self, name: &str, body: &Step<'_>, span: Span) -> Flow {
-        if self.stance == Stance::Likely {
+        if self.mode == Mode::Likely {
             self.scope.enter_unknown();
         }
         self.set_unknown_input();
@@ -100,13 +100,13 @@ impl Tracer<'_> {
                 self.observer.fork_bomb(activation.span)?;
             }
             self.emit_unknown();
-            return Ok(self.stance == Stance::Likely);
+            return Ok(self.mode == Mode::Likely);
         }
         let Some(function) = self.scope.function(name) else {
             return Ok(false);
         };
         let source = &function.source;
-        if self.stance == Stance::Likely && !source.is_empty() && self.budget.afford(source.len()) {
+        if self.mode == Mode::Likely && !source.is_empty() && self.budget.afford(source.len()) {
             self.call_function(name, source, args, span)?;
         } else {
             // The body was judged at its definition.

@@ -6,11 +6,11 @@ use super::budget::STEP_COST;
 use super::memory::arg_bytes;
 use super::observer::{Call, Flow, Place};
 use super::script::OnError;
-use super::tracer::{Stance, Tracer};
+use super::tracer::{Mode, Tracer};
 use crate::policy::path;
 use crate::policy::programs::{self, Grammar, InlineCode, Launch};
 use crate::policy::syntax::Span;
-use crate::policy::value::{Arg, Marks, UNKNOWN};
+use crate::policy::value::{Arg, Taint, UNKNOWN};
 use crate::policy::verdict::{Objection, Reason};
 
 /// What a command's name may refer to.
@@ -73,7 +73,7 @@ impl Tracer<'_> {
             inline_code: inline_code.as_ref(),
             by_shell,
             modifiers,
-            may_be_namesake: lookup.finds_tasks() || (is_path && !path::is_absolute(&name.text)),
+            may_be_task: lookup.finds_tasks() || (is_path && !path::is_absolute(&name.text)),
             input: &self.input,
             output_is_read: self.output.is_some(),
             files: &self.files,
@@ -83,14 +83,14 @@ impl Tracer<'_> {
             },
             span,
         };
-        let mut output_marks = Marks::default();
-        self.observer.call(&call, &mut output_marks)?;
+        let mut output_taint = Taint::default();
+        self.observer.call(&call, &mut output_taint)?;
         self.follow_hooks(&program, args)?;
 
         if let Some(launch) = &launch {
             self.budget.charge(args.len() + STEP_COST, span)?;
             if let Some(capture) = &mut self.output {
-                capture.stream.marks.merge(&output_marks);
+                capture.stream.taint.merge(&output_taint);
             }
             return self.nested(span, |tracer| tracer.launch(launch, args, span));
         }
@@ -100,21 +100,21 @@ impl Tracer<'_> {
         if let Some(inline_code) = &inline_code {
             self.follow_inline_code(inline_code, span)?;
         }
-        self.write_output(&program, after_name, output_marks, span);
+        self.write_output(&program, after_name, output_taint, span);
         self.input.partly_read.set(true);
         Ok(())
     }
 
     fn report_computed_name(&mut self, name: &Arg, span: Span) -> Flow {
-        self.check_input_length(&name.marks, span)?;
+        self.check_input_length(&name.taint, span)?;
         let why = "the command's name is computed";
         self.observer.opaque(why, name.span)?;
         let is_wholly_unknown = !name.text.is_empty() && name.text.trim_matches(UNKNOWN).is_empty();
         if is_wholly_unknown {
             // As in `eval "$(direnv export bash)"`, it may set any variable.
             self.scope.frame.unset_is_unknown = true;
-            self.shell_reads_stdin |= name.marks.from_caller;
-            self.observer.runs_marked(&name.marks, span)?;
+            self.shell_reads_stdin |= name.taint.from_caller;
+            self.observer.runs_tainted(&name.taint, span)?;
         }
         Ok(())
     }
@@ -122,7 +122,7 @@ impl Tracer<'_> {
     /// Follows the commands in a program's options.
     fn follow_hooks(&mut self, program: &str, args: &[Arg]) -> Flow {
         // To an allowlist they are part of what the listed program does.
-        if self.stance == Stance::Certain {
+        if self.mode == Mode::Certain {
             return Ok(());
         }
         for code in &programs::hooks(program, args) {
@@ -136,11 +136,11 @@ impl Tracer<'_> {
         let input = Rc::clone(&self.input);
         let mut sources: Vec<(&str, Span)> = Vec::new();
         for code in &inline.texts {
-            self.check_input_length(&code.marks, interpreter)?;
+            self.check_input_length(&code.taint, interpreter)?;
             sources.push((&code.text, code.span));
         }
         if inline.reads_input {
-            self.check_input_length(&input.marks, interpreter)?;
+            self.check_input_length(&input.taint, interpreter)?;
             if self.budget.afford(input.text.len()) {
                 sources.push((&input.text, input.span));
             }
@@ -151,7 +151,7 @@ impl Tracer<'_> {
                 return Err(Objection::new(Reason::TooLarge, span));
             };
             let words = commands.iter().flatten();
-            let bytes = words.map(|word| arg_bytes(word.len(), &Marks::default()));
+            let bytes = words.map(|word| arg_bytes(word.len(), &Taint::default()));
             self.hold(bytes.sum(), span)?;
             for command in commands {
                 self.isolated(|tracer| tracer.inline_command(&command, span))?;

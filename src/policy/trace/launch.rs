@@ -8,11 +8,11 @@ use super::observer::{Flow, Reach};
 use super::scope::ARGUMENT_ZERO;
 use super::script::OnError;
 use super::shell_value::Value;
-use super::tracer::{Stance, Tracer};
+use super::tracer::{Mode, Tracer};
 use crate::policy::path;
 use crate::policy::programs::{Context, Grammar, Launch, Payload, PerItem};
 use crate::policy::syntax::Span;
-use crate::policy::value::{Arg, Marks, Stream, UNKNOWN, UNKNOWN_TEXT};
+use crate::policy::value::{Arg, Stream, Taint, UNKNOWN, UNKNOWN_TEXT};
 
 impl Tracer<'_> {
     /// Walks what a launcher runs. `args` are the whole command.
@@ -43,7 +43,7 @@ impl Tracer<'_> {
         }
         for setting in &launch.settings {
             let (name, value) = match setting.text.split_once('=') {
-                Some((name, text)) => (name, Some(Value::scalar(text, setting.marks.clone()))),
+                Some((name, text)) => (name, Some(Value::scalar(text, setting.taint.clone()))),
                 None => (setting.text.as_str(), None),
             };
             self.assign(name, value, Reach::Programs, setting.span)?;
@@ -141,7 +141,7 @@ impl Tracer<'_> {
             template = &words[..marker];
             input = Rc::new(one_to_a_line(&words[marker + 1..]));
         }
-        self.check_input_length(&input.marks, span)?;
+        self.check_input_length(&input.taint, span)?;
         input.partly_read.set(true);
         let text = match self.followed_text(&input) {
             Some(text) if !text.trim().is_empty() => text,
@@ -152,12 +152,12 @@ impl Tracer<'_> {
             if per_item.as_script {
                 return self.script_from(&input, Grammar::Sh, span);
             }
-            self.emit(Stream::unknown(input.marks.clone()));
+            self.emit(Stream::unknown(input.taint.clone()));
             return Ok(());
         }
         let items = Items {
             text,
-            marks: &input.marks,
+            taint: &input.taint,
             span,
         };
         let commands = self.commands_per_item(per_item, template, &items)?;
@@ -204,7 +204,7 @@ impl Tracer<'_> {
             let mut command = fill(template, placeholder, &items.arg(line.trim()));
             // A later option such as `-L` cancels the placeholder, and the items go at the end
             // after all.
-            if self.stance == Stance::Certain {
+            if self.mode == Mode::Certain {
                 command.push(items.arg(UNKNOWN_TEXT));
             }
             self.hold_args(&command, items.span)?;
@@ -224,7 +224,7 @@ impl Tracer<'_> {
             self.budget.charge(template_bytes, span)?;
             let path = match &found {
                 Some(path)
-                    if self.stance == Stance::Likely
+                    if self.mode == Mode::Likely
                         && self
                             .budget
                             .afford(template_bytes.saturating_mul(path.len())) =>
@@ -252,7 +252,7 @@ impl Tracer<'_> {
 /// What a launcher such as `xargs` reads.
 struct Items<'a> {
     text: &'a str,
-    marks: &'a Marks,
+    taint: &'a Taint,
     /// The launcher's own, since the items may stand nowhere in the line.
     span: Span,
 }
@@ -261,8 +261,8 @@ impl Items<'_> {
     /// One of the items, as an argument.
     fn arg(&self, item: &str) -> Arg {
         Arg {
-            marks: self.marks.clone(),
-            loose: item.contains(UNKNOWN),
+            taint: self.taint.clone(),
+            may_expand: item.contains(UNKNOWN),
             ..Arg::new(item, self.span)
         }
     }
@@ -270,7 +270,7 @@ impl Items<'_> {
 
 fn one_to_a_line(args: &[Arg]) -> Stream {
     let lines: Vec<&str> = args.iter().map(Arg::as_ref).collect();
-    Stream::new(lines.join("\n"), span_of(args), Marks::of_all(args))
+    Stream::new(lines.join("\n"), span_of(args), Taint::of_all(args))
 }
 
 /// `template`, with `item` in place of each `placeholder`.
@@ -279,7 +279,7 @@ fn fill(template: &[Arg], placeholder: &str, item: &Arg) -> Vec<Arg> {
     for arg in &mut command {
         if !placeholder.is_empty() && arg.text.contains(placeholder) {
             arg.text = arg.text.replace(placeholder, &item.text);
-            arg.marks.merge(&item.marks);
+            arg.taint.merge(&item.taint);
         }
     }
     command

@@ -7,7 +7,7 @@
 use super::observer::Flow;
 use super::tracer::Tracer;
 use crate::policy::syntax::{MAX_MEMORY_BYTES, Parser, Span};
-use crate::policy::value::{Arg, MIN_ALLOCATION_BYTES, Marks};
+use crate::policy::value::{Arg, MIN_ALLOCATION_BYTES, Taint};
 use crate::policy::verdict::{Objection, Reason};
 
 /// What finding and judging a command's options and operands takes for each argument, and for each
@@ -57,14 +57,14 @@ impl<'t> Tracer<'t> {
 
     /// Appends an argument, if there is room for it.
     pub(super) fn push_arg(&mut self, args: &mut Vec<Arg>, arg: Arg) -> Flow {
-        self.hold(arg_bytes(arg.text.len(), &arg.marks), arg.span)?;
+        self.hold(arg_bytes(arg.text.len(), &arg.taint), arg.span)?;
         args.push(arg);
         Ok(())
     }
 
     /// Counts a copy of `args`.
     pub(super) fn hold_args(&mut self, args: &[Arg], span: Span) -> Flow {
-        let each = args.iter().map(|arg| arg_bytes(arg.text.len(), &arg.marks));
+        let each = args.iter().map(|arg| arg_bytes(arg.text.len(), &arg.taint));
         self.hold(each.sum(), span)
     }
 
@@ -83,8 +83,8 @@ impl<'t> Tracer<'t> {
 }
 
 /// The memory of an argument, with the spare capacity of the list that it is in.
-pub(super) fn arg_bytes(text_bytes: usize, marks: &Marks) -> usize {
-    2 * size_of::<Arg>() + MIN_ALLOCATION_BYTES + 2 * text_bytes + marks.memory_bytes()
+pub(super) fn arg_bytes(text_bytes: usize, taint: &Taint) -> usize {
+    2 * size_of::<Arg>() + MIN_ALLOCATION_BYTES + 2 * text_bytes + taint.memory_bytes()
 }
 
 fn most_flags_in(word: &str) -> usize {

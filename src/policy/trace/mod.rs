@@ -44,4 +44,4 @@ mod walk;
 
 pub(super) use observer::{Call, Flow, Observer, OpenFile, Place, Reach};
 pub(super) use scope::Scope;
-pub(super) use tracer::{Stance, Tracer};
+pub(super) use tracer::{Mode, Tracer};

@@ -2,7 +2,7 @@
 
 use crate::policy::programs::InlineCode;
 use crate::policy::syntax::{Modifiers, Span};
-use crate::policy::value::{Arg, Marks, Stream};
+use crate::policy::value::{Arg, Stream, Taint};
 use crate::policy::verdict::Objection;
 
 /// The first objection ends the trace.
@@ -32,7 +32,7 @@ pub(in crate::policy) struct Call<'a> {
     /// The `time` or `!` that stands directly before it.
     pub modifiers: Modifiers,
     /// The name may be a project's own script or task, such as `bin/format` or `uv run format`.
-    pub may_be_namesake: bool,
+    pub may_be_task: bool,
     /// Its standard input.
     pub input: &'a Stream,
     /// A pipe or a substitution takes its standard output.
@@ -69,8 +69,8 @@ pub(in crate::policy) enum Reach {
 
 /// Judges what a trace finds. Every method but `call` accepts by default.
 pub(in crate::policy) trait Observer {
-    /// A command would run. This may add marks to the call's `output`.
-    fn call(&mut self, call: &Call<'_>, output: &mut Marks) -> Flow;
+    /// A command would run. This may add taint to the call's `output`.
+    fn call(&mut self, call: &Call<'_>, output: &mut Taint) -> Flow;
 
     /// A redirection would open a file.
     fn opens(&mut self, _file: &OpenFile, _place: Place<'_>) -> Flow {
@@ -87,8 +87,8 @@ pub(in crate::policy) trait Observer {
         Ok(())
     }
 
-    /// A shell would run text that is unknown but for its marks.
-    fn runs_marked(&mut self, _marks: &Marks, _span: Span) -> Flow {
+    /// A shell would run text that is unknown but for its taint.
+    fn runs_tainted(&mut self, _taint: &Taint, _span: Span) -> Flow {
         Ok(())
     }
 

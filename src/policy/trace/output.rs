@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use super::print::{echo, printf};
-use super::tracer::{Stance, Tracer};
+use super::tracer::{Mode, Tracer};
 use crate::policy::path;
 use crate::policy::programs::{self, Options, Output};
 use crate::policy::request::quote;
 use crate::policy::syntax::Span;
-use crate::policy::value::{Arg, Marks, Stream, UNKNOWN};
+use crate::policy::value::{Arg, Stream, Taint, UNKNOWN};
 
 /// The options with which `ls` prints nothing but names.
 const NAME_ONLY_LS_OPTIONS: &str = "-1aAdrStU";
@@ -24,16 +24,16 @@ impl Tracer<'_> {
     }
 
     pub(super) fn emit_unknown(&mut self) {
-        self.emit(Stream::unknown(Marks::default()));
+        self.emit(Stream::unknown(Taint::default()));
     }
 
-    /// Emits what a command writes. `args` are those after its name, and `marks` are those that the
+    /// Emits what a command writes. `args` are those after its name, and `taint` is what the
     /// observer gave it.
     pub(super) fn write_output(
         &mut self,
         program: &str,
         args: &[Arg],
-        mut marks: Marks,
+        mut taint: Taint,
         span: Span,
     ) {
         if self.output.is_none() {
@@ -42,22 +42,22 @@ impl Tracer<'_> {
         let kind = programs::output_of(program);
         let mut written = self.output_of_kind(kind, args, span);
         // Shells disagree on escapes and options, and any program may go by these names.
-        if self.stance == Stance::Certain {
+        if self.mode == Mode::Certain {
             let is_exact = matches!(kind, Output::Arguments | Output::Files)
                 && args.iter().all(is_plain_operand);
             written.approximate |= !is_exact;
         }
         for arg in args {
-            marks.merge(&arg.marks);
+            taint.merge(&arg.taint);
         }
-        written.marks.merge(&marks);
+        written.taint.merge(&taint);
         self.emit(written);
     }
 
     fn output_of_kind(&mut self, kind: Output, args: &[Arg], span: Span) -> Stream {
         let text = |text: Option<String>| {
             let text = text.unwrap_or_else(|| UNKNOWN.into());
-            Stream::new(text, span, Marks::default())
+            Stream::new(text, span, Taint::default())
         };
         let line = |line: Option<String>| text(line.map(|line| line + "\n"));
         let directory = self.scope.directory();
@@ -83,9 +83,9 @@ impl Tracer<'_> {
                 approximate: true,
                 ..self.copy_of_input()
             },
-            Output::Unknown => Stream::unknown(Marks {
+            Output::Unknown => Stream::unknown(Taint {
                 from_caller: false,
-                ..self.input.marks.clone()
+                ..self.input.taint.clone()
             }),
         }
     }
@@ -118,7 +118,7 @@ impl Tracer<'_> {
             } else if file.text == "-" || path::is_standard_input(&file.text) {
                 self.copy_of_input()
             } else {
-                Stream::new(format!("{UNKNOWN}\n"), Span::default(), Marks::default())
+                Stream::new(format!("{UNKNOWN}\n"), Span::default(), Taint::default())
             };
             all.append(part);
         }
@@ -131,14 +131,14 @@ impl Tracer<'_> {
 
     /// What a command that reads `stream` gets, as far as the budget allows.
     fn copy_of(&mut self, stream: &Stream) -> Stream {
-        let marks = stream.marks.clone();
+        let taint = stream.taint.clone();
         if !self.budget.afford(stream.text.len()) {
-            return Stream::unknown(marks);
+            return Stream::unknown(taint);
         }
-        let may_lack_start = self.stance == Stance::Certain && stream.partly_read.get();
+        let may_lack_start = self.mode == Mode::Certain && stream.partly_read.get();
         Stream {
             approximate: stream.approximate || may_lack_start,
-            ..Stream::new(&stream.text, stream.span, marks)
+            ..Stream::new(&stream.text, stream.span, taint)
         }
     }
 }

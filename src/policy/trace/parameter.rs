@@ -6,7 +6,7 @@ use super::expand::{Expansion, Splitting};
 use super::observer::{Flow, Reach, VALUE_IS_CODE};
 use super::scope::{ARGUMENT_ZERO, SOME_SHELL};
 use super::shell_value::Value;
-use super::tracer::{Stance, Tracer};
+use super::tracer::{Mode, Tracer};
 use crate::policy::syntax::{Parameter, Part, Prefix, Span, Word, is_name};
 use crate::policy::value::{Arg, UNKNOWN, UNKNOWN_TEXT};
 
@@ -51,7 +51,7 @@ impl Selector {
             }
             Self::Unknown => UNKNOWN_TEXT,
         };
-        Some(Value::scalar(text, value.marks))
+        Some(Value::scalar(text, value.taint))
     }
 }
 
@@ -120,7 +120,7 @@ impl Tracer<'_> {
             None => true,
         };
         let is_unknown = value.as_ref().is_some_and(Value::is_unknown);
-        let operand_value = || Some(Value::scalar(&operand.text, operand.marks.clone()));
+        let operand_value = || Some(Value::scalar(&operand.text, operand.taint.clone()));
         let result = match parameter.operator {
             ":=" | "=" if is_missing || is_unknown => {
                 let assigned = if is_missing { operand_value() } else { value };
@@ -155,7 +155,7 @@ impl Tracer<'_> {
             }
             return Ok(());
         };
-        expansion.marks.merge(&value.marks);
+        expansion.taint.merge(&value.taint);
         match selector {
             // Even in quotes it may be any number of words.
             Selector::Each if value.is_unknown() => {
@@ -176,7 +176,7 @@ impl Tracer<'_> {
 
     /// The value of a variable or a special parameter, or `None` if it is certainly unset.
     fn value_of(&mut self, name: &str) -> Option<Value> {
-        let value = if self.stance == Stance::Certain {
+        let value = if self.mode == Mode::Certain {
             Value::unknown()
         } else if is_name(name) {
             let value = self.variable(name)?;
@@ -198,7 +198,7 @@ impl Tracer<'_> {
         if self.budget.afford_texts(&value.texts) {
             value
         } else {
-            Value::scalar(UNKNOWN, value.marks)
+            Value::scalar(UNKNOWN, value.taint)
         }
     }
 
@@ -208,9 +208,9 @@ impl Tracer<'_> {
         let may_be_more = self.scope.frame.unset_is_unknown
             || all.texts.last().is_some_and(|last| last == UNKNOWN_TEXT);
         match all.texts.get(number - 1) {
-            Some(text) if self.budget.afford(text.len()) => Some(Value::scalar(text, all.marks)),
+            Some(text) if self.budget.afford(text.len()) => Some(Value::scalar(text, all.taint)),
             None if !may_be_more => None,
-            _ => Some(self.unknown_unless_affordable(Value::scalar(UNKNOWN, all.marks))),
+            _ => Some(self.unknown_unless_affordable(Value::scalar(UNKNOWN, all.taint))),
         }
     }
 
@@ -218,7 +218,7 @@ impl Tracer<'_> {
     pub(super) fn positional_args(&mut self, span: Span) -> Vec<Arg> {
         let all = self.value_of("@").unwrap_or_default();
         let to_arg = |text| Arg {
-            marks: all.marks.clone(),
+            taint: all.taint.clone(),
             ..Arg::new(text, span)
         };
         all.texts.iter().map(to_arg).collect()

@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use super::observer::{Flow, OpenFile, Place, Reach};
 use super::shell_value::Value;
-use super::tracer::{Stance, Tracer};
+use super::tracer::{Mode, Tracer};
 use crate::policy::path;
 use crate::policy::syntax::{Command, Descriptor, List, Part, Redirect, Span, Step, Target, Word};
-use crate::policy::value::{Arg, Marks, Stream};
+use crate::policy::value::{Arg, Stream, Taint};
 
 /// Redirections past this many are still reported, but are not offered again with each command
 /// under them.
@@ -97,7 +97,7 @@ impl Tracer<'_> {
                 }
                 // After `2>&1`, a pipe receives the errors too.
                 Descriptor::Stdout | Descriptor::Other => {
-                    if self.stance == Stance::Certain {
+                    if self.mode == Mode::Certain {
                         self.make_output_approximate();
                     }
                 }
@@ -162,9 +162,9 @@ impl Tracer<'_> {
         }
         // Another descriptor may be a copy of the caller's input, and the terminal is the caller's.
         let from_caller = is_descriptor || name.text == "/dev/tty";
-        Ok(Rc::new(Stream::unknown(Marks {
+        Ok(Rc::new(Stream::unknown(Taint {
             from_caller,
-            ..name.marks
+            ..name.taint
         })))
     }
 

@@ -45,17 +45,17 @@ impl Tracer<'_> {
     }
 
     fn set_request_input(&mut self, stdin: &[u8]) {
-        let marks = self.input.marks.clone();
+        let taint = self.input.taint.clone();
         self.is_input_too_long = stdin.len() > MAX_SCRIPT_BYTES;
         if self.is_input_too_long {
-            self.input = Rc::new(Stream::unknown(marks));
+            self.input = Rc::new(Stream::unknown(taint));
             return;
         }
         self.budget.grow(stdin.len());
         // A shell drops the NULs that it reads.
         let text = String::from_utf8_lossy(stdin).replace(UNKNOWN, "");
         self.held_bytes += text.capacity();
-        self.input = Rc::new(Stream::new(text, Span::default(), marks));
+        self.input = Rc::new(Stream::new(text, Span::default(), taint));
     }
 
     /// The words as arguments, each with its span in [`Invocation::text`].

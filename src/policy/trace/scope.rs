@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::shell_value::{ELEMENT_BYTES, Value};
-use crate::policy::programs::lists;
-use crate::policy::value::{MIN_ALLOCATION_BYTES, Marks, UNKNOWN_TEXT};
+use crate::policy::programs::list_has;
+use crate::policy::value::{MIN_ALLOCATION_BYTES, Taint, UNKNOWN_TEXT};
 
 /// Names that the shell gives a value itself, whatever the environment holds.
 const SHELL_VARIABLES: &str = "\
@@ -112,7 +112,7 @@ impl Scope {
 
     /// Prepares the state to be kept between commands, forgetting what was defined if it exceeds
     /// `max_bytes`.
-    pub fn settle(&mut self, max_bytes: usize) {
+    pub fn prepare_to_keep(&mut self, max_bytes: usize) {
         self.changes = Vec::new();
         self.value_bytes = 0;
         if self.size_in_bytes() > max_bytes {
@@ -124,8 +124,8 @@ impl Scope {
         let variables = self.variables.values_mut();
         let values = variables.filter_map(|variable| variable.value.as_mut());
         for value in values.chain(&mut self.frame.positional) {
-            // Marks name entries by position, and the policy may be another by the next command.
-            value.marks = Marks::default();
+            // Taint names entries by position, and the policy may be another by the next command.
+            value.taint = Taint::default();
             // A region means nothing outside the trace that numbered it.
             value.if_skipped = None;
         }
@@ -236,7 +236,7 @@ impl Scope {
         if matches!(name, "SHELL" | "BASH") {
             return Some(Value::plain(SOME_SHELL));
         }
-        let is_shells_own = name.starts_with("BASH") || lists(SHELL_VARIABLES, name);
+        let is_shells_own = name.starts_with("BASH") || list_has(SHELL_VARIABLES, name);
         let may_be_set = !knows_environment || self.frame.unset_is_unknown || is_shells_own;
         may_be_set.then(Value::unknown)
     }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::budget::STEP_COST;
 use super::observer::Flow;
-use super::tracer::{Origin, Stance, Tracer};
+use super::tracer::{Mode, Origin, Tracer};
 use crate::policy::programs::Grammar;
 use crate::policy::syntax::{Command, Problem, Span, Step, SyntaxError};
 use crate::policy::value::{Arg, Stream, UNKNOWN, UNKNOWN_TEXT};
@@ -30,20 +30,20 @@ impl Tracer<'_> {
         let is_guess = code.text.contains(UNKNOWN) || grammar == Grammar::Foreign;
         let on_error = if is_guess { OnError::Skip } else { on_error };
         let outer_origin = self.origin;
-        let outer_marks = self.script_marks.clone();
+        let outer_taint = self.script_taint.clone();
         self.origin = self.origin_of(code);
-        self.script_marks.merge(&code.marks);
+        self.script_taint.merge(&code.taint);
         let walked = self.nested(code.span, |tracer| {
             let walk = |tracer: &mut Self| tracer.parse_and_walk(&code.text, grammar, on_error);
             tracer.releasing(code.text.len(), walk)
         });
         self.origin = outer_origin;
-        self.script_marks = outer_marks;
+        self.script_taint = outer_taint;
         walked
     }
 
     fn report_script(&mut self, code: &Arg, grammar: Grammar) -> Flow {
-        self.check_input_length(&code.marks, code.span)?;
+        self.check_input_length(&code.taint, code.span)?;
         self.budget.charge(code.text.len() + STEP_COST, code.span)?;
         self.observer.script(&code.text, code.span)?;
         if !code.is_known() {
@@ -77,9 +77,9 @@ impl Tracer<'_> {
         grammar: Grammar,
         reader: Span,
     ) -> Flow {
-        self.check_input_length(&stream.marks, reader)?;
-        self.shell_reads_stdin |= stream.marks.from_caller;
-        self.observer.runs_marked(&stream.marks, reader)?;
+        self.check_input_length(&stream.taint, reader)?;
+        self.shell_reads_stdin |= stream.taint.from_caller;
+        self.observer.runs_tainted(&stream.taint, reader)?;
         // A command that reads some of the script changes how the rest is parsed. That may have
         // been an earlier command, or be one of the script's own lines.
         let was_partly_read = stream.partly_read.replace(true);
@@ -90,7 +90,7 @@ impl Tracer<'_> {
         }
         self.budget.charge(stream.text.len(), reader)?;
         let mut code = Arg::new(&stream.text, stream.span);
-        code.marks = stream.marks.clone();
+        code.taint = stream.taint.clone();
         let on_error = if stream.approximate {
             OnError::Skip
         } else {
@@ -128,7 +128,7 @@ impl Tracer<'_> {
     /// Walks the code in a variable that the shell itself expands or runs.
     pub(super) fn follow_prompt(&mut self, name: &str, value: &str, span: Span) -> Flow {
         // An allowlist refuses these variables by name.
-        if self.stance == Stance::Certain {
+        if self.mode == Mode::Certain {
             return Ok(());
         }
         match name {
@@ -177,7 +177,7 @@ impl Tracer<'_> {
                 }
             }
             parser.limit_tree(self.memory_left());
-            if self.stance == Stance::Certain && !parser.is_mid_line() {
+            if self.mode == Mode::Certain && !parser.is_mid_line() {
                 // After an error such as `$((1/0))`, bash skips the definitions left on the line
                 // and runs the next one.
                 if !has_only_definitions {
@@ -207,9 +207,9 @@ impl Tracer<'_> {
             let why = "cmd parses each side of a pipe again, without its ^ escapes";
             self.observer.opaque(why, whole)?;
         }
-        let expanded = match self.stance {
-            Stance::Likely => self.replace_cmd_variables(text),
-            Stance::Certain => None,
+        let expanded = match self.mode {
+            Mode::Likely => self.replace_cmd_variables(text),
+            Mode::Certain => None,
         };
         let outer_origin = self.origin;
         if expanded.is_some() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::regions::Region;
-use crate::policy::value::{Arg, MIN_ALLOCATION_BYTES, Marks, UNKNOWN_TEXT};
+use crate::policy::value::{Arg, MIN_ALLOCATION_BYTES, Taint, UNKNOWN_TEXT};
 
 /// The memory that an element takes beside its text.
 pub(super) const ELEMENT_BYTES: usize = size_of::<String>() + MIN_ALLOCATION_BYTES;
@@ -12,7 +12,7 @@ pub(super) const ELEMENT_BYTES: usize = size_of::<String>() + MIN_ALLOCATION_BYT
 #[derive(Clone, Debug, Default)]
 pub(super) struct Value {
     pub texts: Arc<[String]>,
-    pub marks: Marks,
+    pub taint: Taint,
     pub if_skipped: Option<IfSkipped>,
 }
 
@@ -24,26 +24,26 @@ pub(super) struct IfSkipped {
 }
 
 impl Value {
-    pub fn array(texts: Arc<[String]>, marks: Marks) -> Self {
+    pub fn array(texts: Arc<[String]>, taint: Taint) -> Self {
         Self {
             texts,
-            marks,
+            taint,
             if_skipped: None,
         }
     }
 
     pub fn from_args(args: &[Arg]) -> Self {
         let texts = args.iter().map(|arg| arg.text.clone()).collect();
-        Self::array(texts, Marks::of_all(args))
+        Self::array(texts, Taint::of_all(args))
     }
 
-    pub fn scalar(text: impl Into<String>, marks: Marks) -> Self {
-        Self::array(Arc::new([text.into()]), marks)
+    pub fn scalar(text: impl Into<String>, taint: Taint) -> Self {
+        Self::array(Arc::new([text.into()]), taint)
     }
 
     /// One text that came from no command and no input.
     pub fn plain(text: impl Into<String>) -> Self {
-        Self::scalar(text, Marks::default())
+        Self::scalar(text, Taint::default())
     }
 
     pub fn unknown() -> Self {
@@ -62,7 +62,7 @@ impl Value {
 
     pub fn memory_bytes(&self) -> usize {
         let elements = self.texts.len() * ELEMENT_BYTES + self.total_len();
-        MIN_ALLOCATION_BYTES + elements + self.marks.memory_bytes()
+        MIN_ALLOCATION_BYTES + elements + self.taint.memory_bytes()
     }
 
     /// The bytes in the elements, counting a separator after each.

@@ -14,12 +14,12 @@ use super::scope::Scope;
 use super::shell_value::Value;
 use crate::policy::programs::Grammar;
 use crate::policy::syntax::{MAX_DEPTH, Modifiers, Span};
-use crate::policy::value::{Marks, Stream};
+use crate::policy::value::{Stream, Taint};
 use crate::policy::verdict::{Objection, Reason};
 
 /// How the trace treats what it can only guess.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::policy) enum Stance {
+pub(in crate::policy) enum Mode {
     /// Follows values that variables and substitutions may have. Finds the most, for a blacklist.
     Likely,
     /// Takes every such value as unknown, and reports what could hide a command. Misses nothing,
@@ -50,7 +50,7 @@ pub(in crate::policy) struct Tracer<'t> {
     environment_cache: RefCell<HashMap<String, Value>>,
     /// The text that spans refer to.
     pub(super) line: &'t str,
-    pub(super) stance: Stance,
+    pub(super) mode: Mode,
     pub(super) budget: Budget,
     /// The memory of the trees, arguments and texts that the enclosing commands hold.
     pub(super) held_bytes: usize,
@@ -64,8 +64,8 @@ pub(in crate::policy) struct Tracer<'t> {
     // The script being walked.
     pub(super) grammar: Grammar,
     pub(super) origin: Origin,
-    /// The marks of the unknown text in it.
-    pub(super) script_marks: Marks,
+    /// The taint of the unknown text in it.
+    pub(super) script_taint: Taint,
 
     // What the current command has around it.
     pub(super) scope: Scope,
@@ -99,19 +99,19 @@ impl<'t> Tracer<'t> {
         observer: &'t mut dyn Observer,
         environment: &'t dyn Fn(&str) -> Option<&'t str>,
         line: &'t str,
-        stance: Stance,
+        mode: Mode,
         scope: Scope,
     ) -> Self {
-        let from_caller = Marks {
+        let from_caller = Taint {
             from_caller: true,
-            ..Marks::default()
+            ..Taint::default()
         };
         Self {
             observer,
             environment,
             environment_cache: RefCell::default(),
             line,
-            stance,
+            mode,
             budget: Budget::new(line.len()),
             held_bytes: 0,
             first_directory: scope.frame.directory.clone(),
@@ -119,7 +119,7 @@ impl<'t> Tracer<'t> {
             is_input_too_long: false,
             grammar: Grammar::Bash,
             origin: Origin::Offset(0),
-            script_marks: Marks::default(),
+            script_taint: Taint::default(),
             scope,
             input: Rc::new(Stream::new("", Span::default(), from_caller)),
             output: None,
@@ -217,12 +217,12 @@ impl<'t> Tracer<'t> {
     }
 
     pub(super) fn set_unknown_input(&mut self) {
-        self.input = Rc::new(Stream::unknown(Marks::default()));
+        self.input = Rc::new(Stream::unknown(Taint::default()));
     }
 
-    /// Objects to running text with these marks if it may hold input that is too long to judge.
-    pub(super) fn check_input_length(&self, marks: &Marks, span: Span) -> Flow {
-        if self.is_input_too_long && marks.from_caller {
+    /// Objects to running text with this taint if it may hold input that is too long to judge.
+    pub(super) fn check_input_length(&self, taint: &Taint, span: Span) -> Flow {
+        if self.is_input_too_long && taint.from_caller {
             return Err(Objection::new(Reason::InputTooLong, span));
         }
         Ok(())
@@ -230,7 +230,7 @@ impl<'t> Tracer<'t> {
 
     /// The stream's text, if it is exact and may be relied on. This pays for going through it.
     pub(super) fn followed_text<'s>(&mut self, stream: &'s Stream) -> Option<&'s str> {
-        let is_followed = self.stance == Stance::Likely
+        let is_followed = self.mode == Mode::Likely
             && !stream.approximate
             && self.budget.afford(stream.text.len());
         is_followed.then_some(&stream.text)

@@ -6,11 +6,11 @@ use super::invoke::Lookup;
 use super::numeric::yields_number;
 use super::observer::{Flow, Reach};
 use super::shell_value::Value;
-use super::tracer::{Stance, Tracer};
+use super::tracer::{Mode, Tracer};
 use crate::policy::syntax::{
     Assignment, Command, ForLoop, Link, Modifiers, Part, Span, Step, Word,
 };
-use crate::policy::value::{Arg, Marks, UNKNOWN};
+use crate::policy::value::{Arg, Taint, UNKNOWN};
 
 /// Builtins whose `name=value` arguments expand as assignments do, without being split.
 const DECLARATIONS: [&str; 5] = ["declare", "export", "local", "readonly", "typeset"];
@@ -226,7 +226,7 @@ impl Tracer<'_> {
             self.hold_args(&args, span)?;
         }
         let extra_passes = args.len().saturating_sub(1);
-        let unrolls = self.stance == Stance::Likely
+        let unrolls = self.mode == Mode::Likely
             && self
                 .budget
                 .afford(extra_passes.saturating_mul(for_loop.weight));
@@ -236,7 +236,7 @@ impl Tracer<'_> {
         } else if is_numeric {
             Ok(vec![self.some_number()])
         } else {
-            Ok(vec![Value::scalar(UNKNOWN, Marks::of_all(&args))])
+            Ok(vec![Value::scalar(UNKNOWN, Taint::of_all(&args))])
         }
     }
 }

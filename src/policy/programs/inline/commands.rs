@@ -6,7 +6,7 @@ use super::languages::Language;
 use super::lexer::Token::{Backticks, Name, Regex, Symbol, Text};
 use super::lexer::{Lexer, Token};
 use crate::policy::programs::grammar::is_shell;
-use crate::policy::programs::table::lists;
+use crate::policy::programs::table::list_has;
 use crate::policy::value::UNKNOWN;
 
 /// How many layers of `eval("…")` are looked into.
@@ -38,7 +38,7 @@ impl Language {
             return Some(Vec::new());
         }
         let starts_command =
-            |name| lists(self.calls, name) || (has_module && lists(self.module_calls, name));
+            |name| list_has(self.calls, name) || (has_module && list_has(self.module_calls, name));
         let tokens = Lexer::new(self, code).finish(bytes_left)?;
         let mut commands = Vec::new();
         let mut assignments = Assignments::new();
@@ -53,7 +53,7 @@ impl Language {
                 // A regular expression has an `exec` of its own.
                 (Name(_), _) if is_regex_method(before, &assignments) => {}
                 (Name(function), [Symbol('('), Text(inner), ..])
-                    if evaluations_left > 0 && lists(self.evaluators, function) =>
+                    if evaluations_left > 0 && list_has(self.evaluators, function) =>
                 {
                     commands.extend(self.commands_within(
                         inner,

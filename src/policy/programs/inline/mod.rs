@@ -5,9 +5,9 @@
 //! that mentions one.
 
 mod commands;
+mod inert;
 mod languages;
 mod lexer;
-mod quiet;
 
 use self::languages::{LANGUAGES, Language, OTHER_INTERPRETERS};
 use super::grammar::Grammar;
@@ -15,7 +15,7 @@ use super::launch::Payload;
 use super::launchers::launch;
 use super::name::family_of;
 use super::options::Options;
-use super::table::lists;
+use super::table::list_has;
 use crate::policy::path;
 use crate::policy::value::Arg;
 
@@ -33,7 +33,7 @@ pub(in crate::policy) fn inline_code(program: &str, args: &[Arg]) -> Option<Inli
     let family = family_of(program);
     let language = LANGUAGES
         .iter()
-        .find(|language| lists(language.programs, family))?;
+        .find(|language| list_has(language.programs, family))?;
     let rest = match args.get(1..)? {
         all if language.subcommand.is_empty() => all,
         [first, rest @ ..] if first.text == language.subcommand => rest,
@@ -79,7 +79,7 @@ pub(in crate::policy) fn runs_input(
     match launch(program, args, grammar).map(|launch| launch.payload) {
         Some(Payload::Input) => true,
         Some(Payload::File(file)) => path::is_standard_input(&args[file].text),
-        _ if lists(OTHER_INTERPRETERS, program) && (has_input || args.len() == 1) => true,
+        _ if list_has(OTHER_INTERPRETERS, program) && (has_input || args.len() == 1) => true,
         _ => inline_code(program, args).is_some_and(|inline| inline.reads_input),
     }
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::options::Options;
 use super::output::{Output, output_of};
-use super::table::{Index, index, lists};
+use super::table::{Index, index, list_has};
 use crate::policy::value::Arg;
 
 /// What a program does with its operands.
@@ -15,16 +15,16 @@ enum Operands {
     /// The first is a pattern, unless an option gave one.
     Pattern,
     /// It acts on none of its arguments.
-    Quiet,
+    Inert,
 }
 
-/// Which arguments of a command are quiet.
+/// Which arguments of a command are inert.
 struct Row {
     programs: &'static str,
     /// Empty for all of them.
     subcommands: &'static str,
-    /// Options whose value is quiet.
-    quiet_options: &'static str,
+    /// Options whose value is inert.
+    inert_options: &'static str,
     /// Other options that take a value, which must not be mistaken for the pattern.
     valued_options: &'static str,
     operands: Operands,
@@ -33,13 +33,13 @@ struct Row {
 const fn row(
     programs: &'static str,
     subcommands: &'static str,
-    quiet_options: &'static str,
+    inert_options: &'static str,
     operands: Operands,
 ) -> Row {
     Row {
         programs,
         subcommands,
-        quiet_options,
+        inert_options,
         valued_options: "",
         operands,
     }
@@ -47,7 +47,7 @@ const fn row(
 
 /// Options that give the pattern, so that the first operand is none.
 const PATTERN_OPTIONS: &str = "-e -f --regexp --expression --file --from-file";
-const SEARCH_QUIET_OPTIONS: &str = "-e --regexp --exclude --exclude-dir";
+const SEARCH_INERT_OPTIONS: &str = "-e --regexp --exclude --exclude-dir";
 const SEARCH_VALUED_OPTIONS: &str =
     "-A -B -C -f -g -m -t --file --glob --include --max-count --type --context";
 
@@ -57,14 +57,14 @@ const ROWS: &[Row] = &[
          local readonly typeset",
         "",
         "",
-        Operands::Quiet,
+        Operands::Inert,
     ),
     Row {
         valued_options: SEARCH_VALUED_OPTIONS,
         ..row(
             "grep egrep fgrep zgrep rg ag ack",
             "",
-            SEARCH_QUIET_OPTIONS,
+            SEARCH_INERT_OPTIONS,
             Operands::Pattern,
         )
     },
@@ -86,7 +86,7 @@ const ROWS: &[Row] = &[
     row("tar rsync zip du diff", "", "--exclude", Operands::Active),
     Row {
         valued_options: SEARCH_VALUED_OPTIONS,
-        ..row("git", "grep", SEARCH_QUIET_OPTIONS, Operands::Pattern)
+        ..row("git", "grep", SEARCH_INERT_OPTIONS, Operands::Pattern)
     },
     row(
         "git",
@@ -111,7 +111,7 @@ const ROWS: &[Row] = &[
 ];
 
 /// Programs that only count, show, compare or store their input.
-const QUIET_READERS: &str = "\
+const INERT_READERS: &str = "\
     wc less more nl fold fmt column diff cmp md5sum sha1sum sha256sum shasum base64 pbcopy xclip \
     mapfile dd sponge";
 
@@ -121,19 +121,19 @@ const GLOBAL_OPTIONS: &str = "-C -c -R --git-dir --work-tree --repo";
 static BY_NAME: LazyLock<Index<Row>> = LazyLock::new(|| index(ROWS, |row| row.programs));
 
 /// Whether a phrase in the command's input reaches something that may act on it.
-pub(in crate::policy) fn searches_input(program: &str, args: &[Arg]) -> bool {
+pub(in crate::policy) fn may_act_on_input(program: &str, args: &[Arg]) -> bool {
     output_of(program) == Output::Unknown
-        && !lists(QUIET_READERS, program)
+        && !list_has(INERT_READERS, program)
         && row_for(program, args).is_none()
 }
 
 /// The arguments, with the name, in which a phrase counts.
-pub(in crate::policy) fn handed_args<'a>(program: &str, args: &'a [Arg]) -> Vec<&'a Arg> {
+pub(in crate::policy) fn active_args<'a>(program: &str, args: &'a [Arg]) -> Vec<&'a Arg> {
     let Some((row, start)) = row_for(program, args) else {
         return args.iter().collect();
     };
     let mut active: Vec<&Arg> = args[..start].iter().collect();
-    if row.operands == Operands::Quiet {
+    if row.operands == Operands::Inert {
         return active;
     }
     let mut operands: Vec<&Arg> = Vec::new();
@@ -145,7 +145,7 @@ pub(in crate::policy) fn handed_args<'a>(program: &str, args: &'a [Arg]) -> Vec<
         } else if !arg.text.starts_with('-') && row.operands == Operands::Pattern {
             operands.push(arg);
         } else if let Some(option) = row.valued_option(&arg.text) {
-            if lists(PATTERN_OPTIONS, option.name) {
+            if list_has(PATTERN_OPTIONS, option.name) {
                 first_operand_is_pattern = false;
             }
             let separate_value = if option.holds_value {
@@ -153,7 +153,7 @@ pub(in crate::policy) fn handed_args<'a>(program: &str, args: &'a [Arg]) -> Vec<
             } else {
                 rest.next()
             };
-            if !lists(row.quiet_options, option.name) {
+            if !list_has(row.inert_options, option.name) {
                 active.push(arg);
                 active.extend(separate_value);
             }
@@ -188,13 +188,13 @@ impl Row {
         }
         let operands = Options::parse(args.get(1..)?, GLOBAL_OPTIONS).operands;
         let (subcommand, rest) = operands.split_first()?;
-        lists(self.subcommands, &subcommand.text).then_some(args.len() - rest.len())
+        list_has(self.subcommands, &subcommand.text).then_some(args.len() - rest.len())
     }
 
     /// The option in `word` that takes a value, if there is one.
     fn valued_option(&self, word: &str) -> Option<ValuedOption> {
         let listed = || {
-            let quiet = self.quiet_options.split_ascii_whitespace();
+            let quiet = self.inert_options.split_ascii_whitespace();
             quiet.chain(self.valued_options.split_ascii_whitespace())
         };
         let written = word.split('=').next()?;

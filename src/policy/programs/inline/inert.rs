@@ -3,7 +3,7 @@
 use super::languages::{Language, SEARCHING_CALLS, WRITING_CALLS};
 use super::lexer::Lexer;
 use super::lexer::Token::{self, Name, Regex, Symbol, Text};
-use crate::policy::programs::table::lists;
+use crate::policy::programs::table::list_has;
 use crate::policy::value::UNKNOWN;
 
 /// Methods of these take a path or feed a program, unlike their namesakes on strings and files.
@@ -14,7 +14,7 @@ const CONTEXT_TOKENS: usize = 3;
 impl Language {
     /// `code` without its comments, its patterns, and the strings that it only searches for or
     /// writes out. With `output_is_read`, what it writes may reach another program, and is kept.
-    pub fn without_quiet_text(&self, code: &str, output_is_read: bool) -> String {
+    pub fn without_inert_text(&self, code: &str, output_is_read: bool) -> String {
         let mut filter = Filter {
             output_is_read,
             ..Filter::default()
@@ -36,8 +36,8 @@ impl Language {
 struct Filter {
     output_is_read: bool,
     kept: String,
-    /// For each open bracket, whether it holds the arguments of a quiet function.
-    quiet_brackets: Vec<bool>,
+    /// For each open bracket, whether it holds the arguments of an inert function.
+    inert_brackets: Vec<bool>,
     previous: Previous,
 }
 
@@ -45,7 +45,7 @@ struct Filter {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Previous {
     /// The name of a function that only searches for its arguments or writes them out.
-    QuietFunction,
+    InertFunction,
     /// A string, which begins at this offset of the kept text.
     KeptString(usize),
     #[default]
@@ -61,12 +61,12 @@ impl Filter {
     /// Keeps or leaves out the last of `tokens`, which is written as `source`.
     fn add(&mut self, tokens: &[Token<'_>], source: &str) {
         let previous = std::mem::take(&mut self.previous);
-        let follows_quiet_function = previous == Previous::QuietFunction;
-        let is_quiet_argument = follows_quiet_function || self.quiet_brackets.last() == Some(&true);
+        let follows_inert_function = previous == Previous::InertFunction;
+        let is_inert_argument = follows_inert_function || self.inert_brackets.last() == Some(&true);
         match tokens {
             // What is filled into a string is code.
             [.., Text(text)] if text.contains(UNKNOWN) => {}
-            [.., Text(_)] if !is_quiet_argument => {
+            [.., Text(_)] if !is_inert_argument => {
                 self.previous = Previous::KeptString(self.kept.len())
             }
             [.., Text(_) | Regex] => {
@@ -79,20 +79,20 @@ impl Filter {
                     self.kept.truncate(start);
                 }
             }
-            [.., Name(receiver), Symbol('.'), Name(_)] if lists(ACTING_RECEIVERS, receiver) => {}
-            [.., Name(name)] if self.is_quiet_function(name) => {
-                self.previous = Previous::QuietFunction
+            [.., Name(receiver), Symbol('.'), Name(_)] if list_has(ACTING_RECEIVERS, receiver) => {}
+            [.., Name(name)] if self.is_inert_function(name) => {
+                self.previous = Previous::InertFunction
             }
-            [.., Symbol('(' | '[' | '{')] => self.quiet_brackets.push(follows_quiet_function),
+            [.., Symbol('(' | '[' | '{')] => self.inert_brackets.push(follows_inert_function),
             [.., Symbol(')' | ']' | '}')] => {
-                self.quiet_brackets.pop();
+                self.inert_brackets.pop();
             }
             _ => {}
         }
         self.kept.push_str(source);
     }
 
-    fn is_quiet_function(&self, name: &str) -> bool {
-        lists(SEARCHING_CALLS, name) || (!self.output_is_read && lists(WRITING_CALLS, name))
+    fn is_inert_function(&self, name: &str) -> bool {
+        list_has(SEARCHING_CALLS, name) || (!self.output_is_read && list_has(WRITING_CALLS, name))
     }
 }
