@@ -1,11 +1,11 @@
 //! The one place where a refusal becomes a gRPC status.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::engine::{Error, Reason};
+use crate::error::{Error, Reason};
 
 const DOMAIN: &str = "terminald";
 const RETRY_DELAY: Duration = Duration::from_millis(250);
@@ -17,13 +17,13 @@ fn code(reason: Reason) -> Code {
             Code::PermissionDenied
         }
         ApprovalRejected | ApprovalTimedOut | WrongRole | ForeignOrigin => Code::PermissionDenied,
-        Unauthenticated => Code::Unauthenticated,
+        Unauthenticated | SignedOut => Code::Unauthenticated,
         InvalidArgument | Unparseable | DirectoryMissing | RequestIdReused => Code::InvalidArgument,
         NotFound => Code::NotFound,
-        QueueFull | JobsFull | TableFull | HostExhausted => Code::ResourceExhausted,
+        QueueFull | JobsFull | TableFull | MemoryFull | HostExhausted => Code::ResourceExhausted,
         // Not CANCELLED, which a mesh would retry.
         StaleEtag | StoppedBeforeStart => Code::Aborted,
-        ConfigNotEditable | WrongState | Unsupported => Code::FailedPrecondition,
+        ConfigNotEditable | WrongState | Unsupported | SetupFailed => Code::FailedPrecondition,
         Draining => Code::Unavailable,
         DeadlineBeforeStart | StillRunning => Code::DeadlineExceeded,
         Internal => Code::Internal,
@@ -34,10 +34,15 @@ impl From<Error> for Status {
     fn from(error: Error) -> Self {
         let code = code(error.reason);
         // An ErrorInfo promises that nothing ran.
-        if matches!(error.reason, Reason::StillRunning | Reason::Internal) {
-            return Self::new(code, error.message);
+        if error.reason.may_have_run() {
+            let mut status = Self::new(code, &error.message);
+            status.set_source(Arc::new(error));
+            return status;
         }
-        let metadata = HashMap::from_iter(error.entry.map(|entry| ("entry".to_owned(), entry)));
+        let mut metadata = HashMap::new();
+        if let Some(entry) = error.entry {
+            metadata.insert("entry".to_owned(), entry);
+        }
         let mut details = ErrorDetails::with_error_info(error.reason.name(), DOMAIN, metadata);
         if code == Code::ResourceExhausted {
             details.set_retry_info(Some(RETRY_DELAY));

@@ -9,7 +9,7 @@ use super::{
     client::{ClientOptions, Clients},
     escape_controls, print_line,
 };
-use crate::{engine::Role, proto as pb};
+use crate::{caller::Role, proto as pb};
 
 #[derive(Args)]
 pub struct Options {

@@ -4,8 +4,9 @@ use std::{
     fs,
     io::{self, Read},
     ops::Range,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
+    sync::Arc,
 };
 
 use clap::Args;
@@ -13,11 +14,12 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{CliResult, escape_controls, print_error, print_line};
 use crate::{
-    config::about,
-    engine::{Request, check_offline},
+    error::with_path,
+    host::Store,
     output::shorten,
     policy::Invocation,
-    server::{SiteOptions, open_store},
+    server::SiteOptions,
+    workspace::{Profile, Request, check_offline},
 };
 
 /// Of each of the parts before, in and after a match.
@@ -41,66 +43,84 @@ pub struct Options {
     site: SiteOptions,
 }
 
+struct Verdict {
+    is_refusal: bool,
+    text: String,
+}
+
 pub fn run(options: &Options) -> CliResult {
-    let store = open_store(options.site.site()?)?;
+    let store = Store::open(options.site.site()?)?;
     if options.site.names_a_missing_config() {
         print_error(store.site().describe_config());
     }
-    let config = store.config();
-    // Returns the verdict's text, as an error if it is a refusal.
-    let judge = |invocation| {
-        let request = Request {
-            working_directory: options.directory.clone(),
-            ..Request::new(invocation)
-        };
-        match check_offline(&config, &request) {
-            Ok(permit) if permit.needs_confirmation => Ok("allowed, once an admin approves"),
-            Ok(_) => Ok("allowed"),
-            Err(error) => {
-                let marked = error
-                    .span
-                    .map(|span| underline(&request.invocation.text(), span))
-                    .unwrap_or_default();
-                Err(format!(
-                    "refused: {}{marked}",
-                    escape_controls(&error.message)
-                ))
-            }
-        }
+    let profile = store.profile();
+    if let Some(path) = &options.file {
+        return check_file(options, &profile, path);
+    }
+    let invocation = match &options.line {
+        Some(line) => Invocation::Line(line.clone()),
+        None => Invocation::Argv(options.argv.clone()),
     };
-    let Some(path) = &options.file else {
-        let verdict = judge(
-            options
-                .line
-                .clone()
-                .map_or_else(|| Invocation::Argv(options.argv.clone()), Invocation::Line),
-        );
-        print_line(verdict.as_deref().unwrap_or_else(String::as_str))?;
-        return Ok(ExitCode::from(u8::from(verdict.is_err())));
-    };
+    let verdict = judge(options, &profile, invocation);
+    print_line(verdict.text)?;
+    Ok(ExitCode::from(u8::from(verdict.is_refusal)))
+}
 
-    let mut bytes = Vec::new();
-    let read = if path.as_os_str() == "-" {
-        io::stdin().read_to_end(&mut bytes)
-    } else {
-        fs::File::open(path).and_then(|mut it| it.read_to_end(&mut bytes))
-    };
-    read.map_err(|error| about(path, error))?;
+fn check_file(options: &Options, profile: &Arc<Profile>, path: &Path) -> CliResult {
+    let bytes = read(path).map_err(|error| with_path(path, error))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    let (mut checked, mut refused) = (0, 0);
-    for (index, line) in text
-        .lines()
-        .enumerate()
-        .filter(|(_, line)| !line.trim().is_empty())
-    {
-        checked += 1;
-        if let Err(refusal) = judge(Invocation::Line(line.to_owned())) {
+    let mut allowed = 0;
+    let mut refused = 0;
+    for (index, line) in text.lines().enumerate() {
+        if line.trim().is_empty() {
+            continue;
+        }
+        let verdict = judge(options, profile, Invocation::Line(line.to_owned()));
+        if verdict.is_refusal {
             refused += 1;
-            print_line(format!("{}:{}: {refusal}", path.display(), index + 1))?;
+            print_line(format!(
+                "{}:{}: {}",
+                path.display(),
+                index + 1,
+                verdict.text
+            ))?;
+        } else {
+            allowed += 1;
         }
     }
-    print_line(format!("{} allowed, {refused} refused", checked - refused))?;
+    print_line(format!("{allowed} allowed, {refused} refused"))?;
     Ok(ExitCode::from(u8::from(refused > 0)))
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    if path.as_os_str() != "-" {
+        return fs::read(path);
+    }
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn judge(options: &Options, profile: &Arc<Profile>, invocation: Invocation) -> Verdict {
+    let command = invocation.text().into_owned();
+    let request = Request {
+        working_directory: options.directory.clone(),
+        ..Request::new(invocation)
+    };
+    let judged = check_offline(profile, request);
+    let is_refusal = judged.is_err();
+    let text = match judged {
+        Ok(permit) if permit.needs_confirmation => "allowed, once an admin approves".to_owned(),
+        Ok(_) => "allowed".to_owned(),
+        Err(error) => {
+            let mut text = format!("refused: {}", escape_controls(&error.message));
+            if let Some(span) = error.span {
+                text += &underline(&command, span);
+            }
+            text
+        }
+    };
+    Verdict { is_refusal, text }
 }
 
 /// The line on which `span` begins, with carets under it.

@@ -17,8 +17,9 @@ use tonic::{
 };
 
 use crate::{
-    config::{about, read_token},
-    engine::Role,
+    auth::read_token,
+    caller::Role,
+    error::with_path,
     proto::{job_service_client::JobServiceClient, terminal_service_client::TerminalServiceClient},
     server::{Address, DEFAULT_ADDRESS, StateOptions},
 };
@@ -137,7 +138,7 @@ impl ClientOptions {
     }
 
     fn tls_config(&self, authorities: &Path) -> io::Result<ClientTlsConfig> {
-        let read = |path: &Path| fs::read(path).map_err(|error| about(path, error));
+        let read = |path: &Path| fs::read(path).map_err(|error| with_path(path, error));
         let authorities = Certificate::from_pem(read(authorities)?);
         let mut tls = ClientTlsConfig::new().ca_certificate(authorities);
         if let Some(certificate) = &self.client_cert

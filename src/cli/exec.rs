@@ -16,7 +16,7 @@ use super::{
     request::RequestOptions,
 };
 use crate::{
-    engine::Role,
+    caller::Role,
     proto::{self as pb, execute_stream_response::Event},
 };
 

@@ -12,7 +12,7 @@ use super::{
     print_error, print_line,
     request::RequestOptions,
 };
-use crate::{engine::Role, proto as pb};
+use crate::{caller::Role, proto as pb};
 
 const FOLLOW_WAIT_SECONDS: f64 = 30.0;
 

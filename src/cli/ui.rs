@@ -5,7 +5,7 @@ use std::{fs, io, process::ExitCode};
 use clap::Args;
 
 use super::{CliResult, client::ClientOptions, print_error, print_line};
-use crate::{engine::Role, proto as pb, server::Address};
+use crate::{caller::Role, proto as pb, server::Address};
 
 #[derive(Args)]
 pub struct Options {

@@ -1,4 +1,5 @@
-//! Reads JSON with comments into typed settings. Keys match in any letter case, and every error has a position.
+//! Reads JSON with comments into typed settings. Keys match in any letter case, and every error
+//! has a position.
 
 use std::{collections::HashSet, fmt};
 
@@ -45,14 +46,10 @@ pub struct ParseError {
 impl ParseError {
     pub fn at(text: &str, offset: usize, cause: impl ToString) -> Self {
         let before = &text[..text.floor_char_boundary(offset)];
-        let column = before
-            .rsplit('\n')
-            .next()
-            .map_or(0, |line| line.chars().count())
-            + 1;
+        let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
         Self {
             line: before.matches('\n').count() + 1,
-            column,
+            column: before[line_start..].chars().count() + 1,
             cause: cause.to_string(),
         }
     }
@@ -60,17 +57,13 @@ impl ParseError {
 
 pub fn decode(bytes: &[u8]) -> Result<String, ParseError> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    match text
-        .find(['\0', char::REPLACEMENT_CHARACTER])
-        .filter(|_| malformed || text.contains('\0'))
-    {
-        Some(offset) => Err(ParseError::at(
-            &text,
-            offset,
-            "this is not UTF-8, nor UTF-16 with a byte order mark",
-        )),
-        None => Ok(text.into_owned()),
+    // UTF-16 with no byte order mark is valid UTF-8, but full of NULs.
+    if malformed || text.contains('\0') {
+        let offset = text.find(['\0', char::REPLACEMENT_CHARACTER]);
+        let cause = "this is not UTF-8, nor UTF-16 with a byte order mark";
+        return Err(ParseError::at(&text, offset.unwrap_or(0), cause));
     }
+    Ok(text.into_owned())
 }
 
 pub fn parse(text: &str) -> Result<Settings, ParseError> {
@@ -111,17 +104,16 @@ struct Node<'a> {
 impl Node<'_> {
     /// Gives an error this node's position and key, unless a deeper node has.
     fn locate<T>(self, result: Result<T, Mismatch>) -> Result<T, Mismatch> {
-        result.map_err(|error| match (error.offset, self.key) {
-            (Some(_), _) => error,
-            (None, None) => Mismatch {
+        match result {
+            Err(error) if error.offset.is_none() => Err(Mismatch {
                 offset: Some(self.value.start()),
-                ..error
-            },
-            (None, Some(key)) => Mismatch {
-                offset: Some(self.value.start()),
-                cause: format!("{key}: {error}"),
-            },
-        })
+                cause: match self.key {
+                    Some(key) => format!("{key}: {error}"),
+                    None => error.cause,
+                },
+            }),
+            located => located,
+        }
     }
 
     /// Names what was expected in JSON's terms, where serde would use Rust's.
@@ -139,7 +131,8 @@ impl Node<'_> {
     }
 }
 
-/// Pairs each property with the field that it names. Null stands for an absent key, as serializers write it.
+/// Pairs each property with the field that it names. Null stands for an absent key, as
+/// serializers write it.
 fn match_fields<'a>(
     object: &'a Object<'a>,
     fields: &[&'static str],
@@ -155,10 +148,7 @@ fn match_fields<'a>(
             })
         };
         let Some(&field) = fields.iter().find(|field| field.eq_ignore_ascii_case(name)) else {
-            let likeness = |field: &&&str| {
-                (strsim::sorensen_dice(&field.to_lowercase(), &name.to_lowercase()) * 1e3) as u32
-            };
-            let nearest = fields.iter().max_by_key(likeness).unwrap_or(&"");
+            let nearest = most_alike(fields, name);
             return refuse(format!(
                 "unknown key {name:.100?}; did you mean {nearest:?}?"
             ));
@@ -167,16 +157,24 @@ fn match_fields<'a>(
             return refuse(format!("the key {field:?} is given twice"));
         }
         if property.value.as_null_keyword().is_none() {
-            matched.push((
-                field,
-                Node {
-                    value: &property.value,
-                    key: Some(field),
-                },
-            ));
+            let node = Node {
+                value: &property.value,
+                key: Some(field),
+            };
+            matched.push((field, node));
         }
     }
     Ok(matched)
+}
+
+fn most_alike(fields: &[&'static str], name: &str) -> &'static str {
+    let name = name.to_lowercase();
+    let likeness = |field: &str| strsim::sorensen_dice(&field.to_lowercase(), &name);
+    fields
+        .iter()
+        .copied()
+        .max_by(|one, other| likeness(one).total_cmp(&likeness(other)))
+        .unwrap_or_default()
 }
 
 impl<'de> Deserializer<'de> for Node<'_> {
@@ -189,24 +187,24 @@ impl<'de> Deserializer<'de> for Node<'_> {
                 .value
                 .parse()
                 .map_err(de::Error::custom)
-                .and_then(|it| visitor.visit_f64(it)),
+                .and_then(|number| visitor.visit_f64(number)),
             Value::BooleanLit(boolean) => visitor.visit_bool(boolean.value),
             Value::NullKeyword(_) => Err(de::Error::invalid_type(
                 de::Unexpected::Other("null"),
                 &visitor,
             )),
-            Value::Array(array) => visitor.visit_seq(SeqDeserializer::new(
-                array.elements.iter().map(|value| Node { value, ..self }),
-            )),
+            Value::Array(array) => {
+                let elements = array.elements.iter().map(|value| Node { value, ..self });
+                visitor.visit_seq(SeqDeserializer::new(elements))
+            }
             Value::Object(object) => {
-                let entries = object.properties.iter().map(|it| {
-                    (
-                        it.name.as_str(),
-                        Node {
-                            value: &it.value,
-                            key: Some(it.name.as_str()),
-                        },
-                    )
+                let entries = object.properties.iter().map(|property| {
+                    let name = property.name.as_str();
+                    let node = Node {
+                        value: &property.value,
+                        key: Some(name),
+                    };
+                    (name, node)
                 });
                 visitor.visit_map(MapDeserializer::new(entries))
             }
@@ -265,8 +263,8 @@ impl<'de> Deserializer<'de> for Node<'_> {
     }
 
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 char str bytes byte_buf unit unit_struct newtype_struct tuple
-        tuple_struct map enum identifier ignored_any
+        i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 char str bytes byte_buf unit unit_struct
+        newtype_struct tuple tuple_struct map enum identifier ignored_any
     }
 }
 
@@ -289,7 +287,8 @@ mod tests {
             ("[]", "line 1, column 1: expected an object"),
             (
                 "{\n  \"blacklist\": []}",
-                "line 2, column 3: unknown key \"blacklist\"; did you mean \"commandBlacklist\"?",
+                "line 2, column 3: unknown key \"blacklist\"; \
+                 did you mean \"commandBlacklist\"?",
             ),
             (r#"{"limits": {"memory": 1}}"#, "did you mean \"memoryMb\"?"),
             (
@@ -326,14 +325,15 @@ mod tests {
 
     #[test]
     fn keys_match_in_any_case_but_variable_names_keep_theirs() {
-        let text = r#"{"ENV": {"Set": {"a": "1", "A": "2"}}, "shell": null, "commandallowlist": ["ls", {"Command": "cat"}]}"#;
+        let text = r#"{"ENV": {"Set": {"a": "1", "A": "2"}}, "shell": null,
+            "commandallowlist": ["ls", {"Command": "cat"}]}"#;
         let settings = parse(text).unwrap();
         assert_eq!(settings.env.set.len(), 2);
         let allowed: Vec<_> = settings
             .command_allowlist
             .unwrap()
             .into_iter()
-            .map(|it| it.command)
+            .map(|allowed| allowed.command)
             .collect();
         assert_eq!(allowed, ["ls", "cat"]);
     }

@@ -102,15 +102,32 @@ pub struct SandboxSettings {
 /// A whole number in a range.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "f64")]
-pub struct Within<const MIN: u32, const MAX: u32>(pub u32);
+pub struct Within<const MIN: u32, const MAX: u32>(u32);
+
+impl<const MIN: u32, const MAX: u32> Within<MIN, MAX> {
+    pub fn get(self) -> u32 {
+        self.0
+    }
+}
 
 impl<const MIN: u32, const MAX: u32> TryFrom<f64> for Within<MIN, MAX> {
     type Error = String;
 
     fn try_from(number: f64) -> Result<Self, String> {
-        let fits = number.fract() == 0.0 && (f64::from(MIN)..=f64::from(MAX)).contains(&number);
-        fits.then_some(Self(number as u32))
-            .ok_or_else(|| format!("{number} is not a whole number from {MIN} to {MAX}"))
+        let range = f64::from(MIN)..=f64::from(MAX);
+        if number.fract() == 0.0 && range.contains(&number) {
+            Ok(Self(number as u32))
+        } else {
+            Err(format!(
+                "{number} is not a whole number from {MIN} to {MAX}"
+            ))
+        }
+    }
+}
+
+impl<const MIN: u32, const MAX: u32> From<Within<MIN, MAX>> for usize {
+    fn from(number: Within<MIN, MAX>) -> Self {
+        number.0 as Self
     }
 }
 
@@ -131,10 +148,14 @@ impl<const MIN: u32, const MAX: u32> JsonSchema for Within<MIN, MAX> {
 /// A time in seconds, above zero and at most a year.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "f64")]
-pub struct Seconds(pub Duration);
+pub struct Seconds(Duration);
 
 impl Seconds {
     const MAX: f64 = 365.0 * 24.0 * 3600.0;
+
+    pub fn duration(self) -> Duration {
+        self.0
+    }
 }
 
 impl TryFrom<f64> for Seconds {

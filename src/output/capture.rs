@@ -1,10 +1,10 @@
 //! Keeps the head and the tail of a stream of any length.
 
-use std::collections::VecDeque;
+use std::{borrow::Cow, collections::VecDeque};
 
 use bytes::Bytes;
 
-use super::text::{omission, whole_characters};
+use super::text::{omission, without_cut_end, without_cut_start};
 
 const REPLACEMENT_LENGTH: usize = char::REPLACEMENT_CHARACTER.len_utf8();
 
@@ -34,7 +34,8 @@ impl Capture {
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        let (head_limit, tail_limit) = (self.limit.div_ceil(2), self.limit / 2);
+        let head_limit = self.limit.div_ceil(2);
+        let tail_limit = self.limit / 2;
         let (for_head, rest) = bytes.split_at(bytes.len().min(head_limit - self.head.len()));
         self.head.extend_from_slice(for_head);
         let (skipped, for_tail) = rest.split_at(rest.len().saturating_sub(tail_limit));
@@ -62,71 +63,72 @@ impl Capture {
         let head_length = self.head.len();
         let mut kept = self.head;
         kept.extend_from_slice(self.tail.make_contiguous());
-        let total = kept.len() as u64 + self.omitted;
-        let (head, tail) = if self.omitted == 0 {
-            kept = match String::from_utf8(kept) {
-                Ok(content) => {
-                    return Captured {
-                        content,
-                        truncated: false,
-                        invalid_utf8: false,
-                    };
-                }
-                Err(error) => error.into_bytes(),
-            };
-            if widths(&kept).map(|(_, encoded)| encoded).sum::<usize>() <= self.limit {
+        if self.omitted > 0 {
+            let (head, tail) = kept.split_at(head_length);
+            let total = kept.len() as u64 + self.omitted;
+            return join(
+                without_cut_end(head),
+                without_cut_start(tail),
+                total,
+                self.limit,
+            );
+        }
+        let invalid = match String::from_utf8(kept) {
+            Ok(content) => {
                 return Captured {
-                    content: String::from_utf8_lossy(&kept).into(),
-                    truncated: false,
-                    invalid_utf8: true,
+                    content,
+                    ..Captured::default()
                 };
             }
-            (&kept[..], &kept[..])
-        } else {
-            let (head, tail) = kept.split_at(head_length);
-            (
-                &head[whole_characters(head, false, true)],
-                &tail[whole_characters(tail, true, false)],
-            )
+            Err(error) => error.into_bytes(),
         };
-        let (head, tail) = (
-            fitting_start(head, self.limit.div_ceil(2)),
-            fitting_end(tail, self.limit / 2),
-        );
-        let marker = omission(total - (head.len() + tail.len()) as u64);
-        let (head, tail) = (String::from_utf8_lossy(head), String::from_utf8_lossy(tail));
-        let invalid_utf8 = [&head, &tail]
-            .iter()
-            .any(|text| matches!(text, std::borrow::Cow::Owned(_)));
+        if encoded_length(&invalid) > self.limit {
+            return join(&invalid, &invalid, invalid.len() as u64, self.limit);
+        }
         Captured {
-            content: [&*head, &marker, &*tail].concat(),
-            truncated: true,
-            invalid_utf8,
+            content: String::from_utf8_lossy(&invalid).into_owned(),
+            truncated: false,
+            invalid_utf8: true,
         }
     }
 }
 
-/// The length of each character or invalid sequence: in `bytes`, and once encoded.
-fn widths(bytes: &[u8]) -> impl Iterator<Item = (usize, usize)> {
+/// As much of the start of `head` and the end of `tail` as fits, out of a stream of `total` bytes.
+fn join(head: &[u8], tail: &[u8], total: u64, limit: usize) -> Captured<String> {
+    let head = fitting_start(head, limit.div_ceil(2));
+    let tail = fitting_end(tail, limit / 2);
+    let marker = omission(total - (head.len() + tail.len()) as u64);
+    let head = String::from_utf8_lossy(head);
+    let tail = String::from_utf8_lossy(tail);
+    Captured {
+        content: [&*head, &marker, &*tail].concat(),
+        truncated: true,
+        invalid_utf8: matches!(head, Cow::Owned(_)) || matches!(tail, Cow::Owned(_)),
+    }
+}
+
+/// The length of one character or invalid sequence.
+struct Width {
+    raw: usize,
+    encoded: usize,
+}
+
+fn widths(bytes: &[u8]) -> impl Iterator<Item = Width> {
     bytes.utf8_chunks().flat_map(|chunk| {
-        let invalid =
-            (!chunk.invalid().is_empty()).then_some((chunk.invalid().len(), REPLACEMENT_LENGTH));
-        chunk
-            .valid()
-            .chars()
-            .map(|it| (it.len_utf8(), it.len_utf8()))
-            .chain(invalid)
+        let valid = chunk.valid().chars().map(|character| Width {
+            raw: character.len_utf8(),
+            encoded: character.len_utf8(),
+        });
+        let invalid = (!chunk.invalid().is_empty()).then_some(Width {
+            raw: chunk.invalid().len(),
+            encoded: REPLACEMENT_LENGTH,
+        });
+        valid.chain(invalid)
     })
 }
 
-/// The offset in `bytes` after the characters whose encoded start `is_wanted`, given that start and their length.
-fn offset_after(bytes: &[u8], is_wanted: impl Fn(usize, usize) -> bool) -> usize {
-    let mut encoded_start = 0;
-    let wanted = widths(bytes).take_while(|&(_, encoded)| {
-        encoded_start += encoded;
-        is_wanted(encoded_start - encoded, encoded)
-    });
-    wanted.map(|(raw, _)| raw).sum()
+fn encoded_length(bytes: &[u8]) -> usize {
+    widths(bytes).map(|width| width.encoded).sum()
 }
 
 fn fits_as_it_is(bytes: &[u8], limit: usize) -> bool {
@@ -135,21 +137,34 @@ fn fits_as_it_is(bytes: &[u8], limit: usize) -> bool {
 
 fn fitting_start(bytes: &[u8], limit: usize) -> &[u8] {
     if fits_as_it_is(bytes, limit) {
-        bytes
-    } else {
-        &bytes[..offset_after(bytes, |start, length| start + length <= limit)]
+        return bytes;
     }
+    let mut end = 0;
+    let mut encoded = 0;
+    for width in widths(bytes) {
+        encoded += width.encoded;
+        if encoded > limit {
+            break;
+        }
+        end += width.raw;
+    }
+    &bytes[..end]
 }
 
 fn fitting_end(bytes: &[u8], limit: usize) -> &[u8] {
     if fits_as_it_is(bytes, limit) {
         return bytes;
     }
-    let excess = widths(bytes)
-        .map(|(_, encoded)| encoded)
-        .sum::<usize>()
-        .saturating_sub(limit);
-    &bytes[offset_after(bytes, |start, _| start < excess)..]
+    let mut start = 0;
+    let mut encoded = encoded_length(bytes);
+    for width in widths(bytes) {
+        if encoded <= limit {
+            break;
+        }
+        encoded -= width.encoded;
+        start += width.raw;
+    }
+    &bytes[start..]
 }
 
 #[cfg(test)]
@@ -158,7 +173,9 @@ mod tests {
 
     fn capture(bytes: &[u8], limit: usize, chunk: usize) -> Capture {
         let mut capture = Capture::new(limit);
-        bytes.chunks(chunk).for_each(|chunk| capture.push(chunk));
+        for chunk in bytes.chunks(chunk) {
+            capture.push(chunk);
+        }
         capture
     }
 

@@ -1,5 +1,5 @@
-//! Carries output to one live reader. A slow reader makes the writer wait, except for a command's last bytes, which
-//! must be taken out of its pipes so that its worker is free.
+//! Carries output to one live reader. A slow reader makes the writer wait, except for a command's
+//! last bytes, which must be taken out of its pipes so that its worker is free.
 
 use std::{
     collections::VecDeque,
@@ -11,35 +11,47 @@ use bytes::BytesMut;
 use parking_lot::Mutex;
 
 use super::Stream;
+use crate::budget::{Budget, Reservation};
 
 const HIGH_WATER: usize = 256 << 10;
-/// Chunks smaller than this are copied together, so that each does not hold on to a whole read buffer.
+/// Chunks smaller than this are copied together, so that each does not hold on to a whole read
+/// buffer.
 const SMALL_CHUNK: usize = 16 << 10;
+/// Even as replacement characters, this much fits a client's usual message limit.
+const LARGEST_CHUNK: usize = 1 << 20;
 
-#[derive(Default)]
-struct Shared {
+struct State {
     chunks: VecDeque<(Stream, BytesMut)>,
-    bytes: usize,
-    closed: bool,
-    cut: bool,
-    /// Of whichever side is waiting. The writer waits only when it is full and the reader only when it is empty.
+    /// As large as the chunks are.
+    buffered: Reservation,
+    /// What else stays in memory until the reader is done.
+    result: Option<Reservation>,
+    is_closed: bool,
+    is_cut: bool,
+    /// Of whichever side is waiting. The writer waits only when the feed is full, and the reader
+    /// only when it is empty.
     waker: Option<Waker>,
 }
 
-struct End(Arc<Mutex<Shared>>);
-
-pub struct FeedWriter(End);
-pub struct FeedReader(End);
+pub struct FeedWriter(Arc<Mutex<State>>);
+pub struct FeedReader(Arc<Mutex<State>>);
 
 /// Frees the writer from a reader that has been replaced.
-pub struct FeedCutter(Weak<Mutex<Shared>>);
+pub struct FeedCutter(Weak<Mutex<State>>);
 
-pub fn feed() -> (FeedWriter, FeedReader) {
-    let shared = Arc::<Mutex<Shared>>::default();
-    (FeedWriter(End(shared.clone())), FeedReader(End(shared)))
+pub fn feed(budget: &Budget) -> (FeedWriter, FeedReader) {
+    let state = Arc::new(Mutex::new(State {
+        chunks: VecDeque::new(),
+        buffered: budget.charge(0),
+        result: None,
+        is_closed: false,
+        is_cut: false,
+        waker: None,
+    }));
+    (FeedWriter(state.clone()), FeedReader(state))
 }
 
-impl Shared {
+impl State {
     fn wake(&mut self) {
         if let Some(waker) = self.waker.take() {
             waker.wake();
@@ -50,48 +62,62 @@ impl Shared {
         self.waker = Some(context.waker().clone());
         Poll::Pending
     }
+
+    fn close(&mut self) {
+        self.is_closed = true;
+        self.wake();
+    }
 }
 
 impl FeedWriter {
     pub fn cutter(&self) -> FeedCutter {
-        FeedCutter(Arc::downgrade(&self.0.0))
+        FeedCutter(Arc::downgrade(&self.0))
     }
 
     pub fn poll_ready(&self, context: &Context<'_>) -> Poll<()> {
-        let mut shared = self.0.0.lock();
-        if shared.bytes < HIGH_WATER || shared.closed {
+        let mut state = self.0.lock();
+        if state.buffered.bytes() < HIGH_WATER || state.is_closed {
             Poll::Ready(())
         } else {
-            shared.wait(context)
+            state.wait(context)
         }
     }
 
     /// May take the bytes out of `bytes`.
     pub fn push(&self, stream: Stream, bytes: &mut BytesMut) {
-        let mut shared = self.0.0.lock();
-        if shared.closed || bytes.is_empty() {
+        let mut state = self.0.lock();
+        if state.is_closed || bytes.is_empty() {
             return;
         }
-        shared.bytes += bytes.len();
-        match shared.chunks.back_mut() {
-            _ if bytes.len() >= SMALL_CHUNK => shared.chunks.push_back((stream, bytes.split())),
-            Some((last, chunk)) if *last == stream && chunk.len() < SMALL_CHUNK => {
-                chunk.extend_from_slice(bytes)
-            }
-            _ => shared.chunks.push_back((stream, bytes[..].into())),
+        state.buffered.set(state.buffered.bytes() + bytes.len());
+        if bytes.len() >= SMALL_CHUNK {
+            state.chunks.push_back((stream, bytes.split()));
+        } else if let Some((last_stream, last)) = state.chunks.back_mut()
+            && *last_stream == stream
+            && last.len() < SMALL_CHUNK
+        {
+            last.extend_from_slice(bytes);
+        } else {
+            state.chunks.push_back((stream, bytes[..].into()));
         }
-        shared.wake();
+        state.wake();
+    }
+
+    /// Ends the feed. `result` stays reserved until the reader is done.
+    pub fn finish(self, result: Reservation) {
+        self.0.lock().result = Some(result);
     }
 }
 
 impl FeedCutter {
     pub fn cut(&self) {
-        if let Some(shared) = self.0.upgrade()
-            && let mut shared = shared.lock()
-            && !shared.closed
-        {
-            (shared.closed, shared.cut) = (true, true);
-            shared.wake();
+        let Some(state) = self.0.upgrade() else {
+            return;
+        };
+        let mut state = state.lock();
+        if !state.is_closed {
+            state.is_cut = true;
+            state.close();
         }
     }
 }
@@ -99,35 +125,36 @@ impl FeedCutter {
 impl FeedReader {
     /// Whether it ended before the output did.
     pub fn was_cut(&self) -> bool {
-        self.0.0.lock().cut
+        self.0.lock().is_cut
     }
 
     /// `None` once the writer is gone and all is read.
     pub fn poll_next(&self, context: &Context<'_>) -> Poll<Option<(Stream, BytesMut)>> {
-        let mut shared = self.0.0.lock();
-        let Some((stream, mut chunk)) = shared.chunks.pop_front() else {
-            return if shared.closed {
-                Poll::Ready(None)
-            } else {
-                shared.wait(context)
-            };
+        let mut state = self.0.lock();
+        let Some((stream, mut chunk)) = state.chunks.pop_front() else {
+            if state.is_closed {
+                return Poll::Ready(None);
+            }
+            return state.wait(context);
         };
-        // Even as replacement characters, this much fits a client's usual message limit.
-        if chunk.len() > HIGH_WATER * 4 {
-            shared
-                .chunks
-                .push_front((stream, chunk.split_off(HIGH_WATER * 4)));
+        if chunk.len() > LARGEST_CHUNK {
+            let rest = chunk.split_off(LARGEST_CHUNK);
+            state.chunks.push_front((stream, rest));
         }
-        shared.bytes -= chunk.len();
-        shared.wake();
+        state.buffered.set(state.buffered.bytes() - chunk.len());
+        state.wake();
         Poll::Ready(Some((stream, chunk)))
     }
 }
 
-impl Drop for End {
+impl Drop for FeedWriter {
     fn drop(&mut self) {
-        let mut shared = self.0.lock();
-        shared.closed = true;
-        shared.wake();
+        self.0.lock().close();
+    }
+}
+
+impl Drop for FeedReader {
+    fn drop(&mut self) {
+        self.0.lock().close();
     }
 }

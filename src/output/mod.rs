@@ -1,4 +1,5 @@
-//! Where a command's output goes: a bounded capture, a live feed, or a job's spool. Memory stays flat in all three.
+//! Where a command's output goes: a bounded capture, a live feed, or a job's spool. Memory stays
+//! flat in all three.
 
 mod capture;
 mod feed;
@@ -9,8 +10,8 @@ mod text;
 pub use capture::{Capture, Captured};
 pub use feed::{FeedCutter, FeedReader, FeedWriter, feed};
 pub use plain::Stripper;
-pub use spool::{Budget, Spool};
-pub use text::{omission, shorten, to_text, whole_characters};
+pub use spool::{Spool, SpoolLimits, SpoolSpace};
+pub use text::{omission, shorten, to_text, without_cut_end, without_cut_start};
 
 /// One of a command's two outputs. Its number indexes the pairs that are kept per stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

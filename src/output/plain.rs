@@ -7,16 +7,16 @@ use bytes::BytesMut;
 pub struct Stripper(StripBytes);
 
 impl Stripper {
-    /// A sequence may span calls, but not a line or a NUL-ended record. Otherwise one that is cut short, as `head -c`
-    /// leaves it, would swallow all the output after it.
+    /// A sequence may span calls, but not a line or a NUL-ended record. Otherwise one that is cut
+    /// short, as `head -c` leaves it, would swallow all the output after it.
     pub fn strip(&mut self, bytes: &mut BytesMut) {
         let raw = bytes.split();
         bytes.reserve(raw.len());
         let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', 0, &raw).chain([raw.len()]) {
-            self.0
-                .strip_next(&raw[start..end])
-                .for_each(|plain| bytes.extend_from_slice(plain));
+            for plain in self.0.strip_next(&raw[start..end]) {
+                bytes.extend_from_slice(plain);
+            }
             if let Some(&ending) = raw.get(end) {
                 bytes.extend_from_slice(&[ending]);
                 *self = Self::default();

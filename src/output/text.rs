@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+/// The most of a character that can lie on one side of a cut.
+const MAX_CUT_BYTES: usize = 3;
+
 /// Stands for what was left out of a stream.
 pub fn omission(bytes: u64) -> String {
     format!("\n[... {bytes} bytes omitted ...]\n")
@@ -13,17 +16,12 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
         return text.into();
     }
     let half = limit.saturating_sub(omission(text.len() as u64).len()) / 2;
-    let (head, tail) = (
-        text.floor_char_boundary(half),
-        text.ceil_char_boundary(text.len() - half),
-    );
-    [
-        &text[..head],
-        omission((tail - head) as u64).replace('\n', " ").as_str(),
-        &text[tail..],
-    ]
-    .concat()
-    .into()
+    let head_end = text.floor_char_boundary(half);
+    let tail_start = text.ceil_char_boundary(text.len() - half);
+    let marker = omission((tail_start - head_end) as u64).replace('\n', " ");
+    [&text[..head_end], &marker, &text[tail_start..]]
+        .concat()
+        .into()
 }
 
 /// Also returns whether invalid UTF-8 had to be replaced.
@@ -36,36 +34,23 @@ fn is_continuation(byte: u8) -> bool {
     byte & 0xC0 == 0x80
 }
 
-/// `bytes` without the remains of a character that a cut at its start or its end went through.
-pub fn whole_characters(
-    mut bytes: &[u8],
-    cut_at_start: bool,
-    cut_at_end: bool,
-) -> std::ops::Range<usize> {
-    let start = if cut_at_start {
-        bytes
-            .iter()
-            .take(3)
-            .take_while(|&&byte| is_continuation(byte))
-            .count()
-    } else {
-        0
+/// `bytes` without the end of a character that began before them.
+pub fn without_cut_start(bytes: &[u8]) -> &[u8] {
+    let first_few = bytes.iter().take(MAX_CUT_BYTES);
+    let cut = first_few.take_while(|&&byte| is_continuation(byte)).count();
+    &bytes[cut..]
+}
+
+/// `bytes` without the start of a character that ends after them.
+pub fn without_cut_end(bytes: &[u8]) -> &[u8] {
+    let mut last_few = bytes.len().saturating_sub(MAX_CUT_BYTES)..bytes.len();
+    let Some(start) = last_few.rfind(|&index| !is_continuation(bytes[index])) else {
+        return bytes;
     };
-    bytes = &bytes[start..];
-    let last = bytes
-        .iter()
-        .rev()
-        .take(3)
-        .position(|&byte| !is_continuation(byte))
-        .map(|back| bytes.len() - 1 - back);
-    let is_unfinished = |&last: &usize| {
-        str::from_utf8(&bytes[last..]).is_err_and(|error| error.error_len().is_none())
-    };
-    start
-        ..start
-            + last
-                .filter(|last| cut_at_end && is_unfinished(last))
-                .unwrap_or(bytes.len())
+    match str::from_utf8(&bytes[start..]) {
+        Err(error) if error.error_len().is_none() => &bytes[..start],
+        _ => bytes,
+    }
 }
 
 #[cfg(test)]
@@ -78,7 +63,7 @@ mod tests {
         for start in 0..text.len() {
             for end in start..=text.len() {
                 let piece = &text[start..end];
-                let whole = &piece[whole_characters(piece, true, true)];
+                let whole = without_cut_end(without_cut_start(piece));
                 assert!(
                     str::from_utf8(whole).is_ok() && piece.len() - whole.len() <= 6,
                     "{start}..{end}"

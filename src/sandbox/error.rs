@@ -115,8 +115,9 @@ impl SetupError {
             Step::Unshare => {
                 is_forbidden || matches!(errno, Some(libc::EINVAL | libc::ENOSPC | libc::EUSERS))
             }
+            // In a chroot, the root may be no mount, and nothing can be done with it.
+            Step::StopPropagation => is_forbidden || errno == Some(libc::EINVAL),
             Step::MapUser
-            | Step::StopPropagation
             | Step::CopyMount
             | Step::MakeReadOnly
             | Step::AttachMount

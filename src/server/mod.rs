@@ -4,45 +4,48 @@
 mod authority;
 mod banner;
 mod connections;
-mod host;
 mod listen;
 mod options;
 mod signals;
+mod start;
 mod telemetry;
 mod temporary;
 mod tls;
 
 use std::{
     io::{self, Write},
-    path::{PathBuf, absolute},
+    path::PathBuf,
     pin::pin,
     sync::Arc,
+    thread,
     time::Duration,
 };
 
 use connections::Connections;
 use futures_util::{FutureExt, future::FusedFuture};
-pub use host::{Host, open_store};
 pub use listen::Address;
 use listen::Listener;
 use opentelemetry_sdk::trace::SdkTracer;
-use options::TlsOptions;
 pub use options::{DEFAULT_ADDRESS, LogOptions, ServeOptions, SiteOptions, StateOptions};
 use signals::Shutdown;
+pub use start::start;
 use telemetry::Telemetry;
-use tls::{Tls, TlsFiles};
+use tls::Tls;
 use tokio::time::{sleep, timeout};
 use tonic_health::ServingStatus;
 
 use crate::{
-    api::{Api, Authenticator, mcp},
-    config::{Site, TokenFiles},
-    engine::Role,
+    api::{Api, mcp},
+    auth::{Authenticator, TokenFiles},
+    host::Host,
+    site::Site,
 };
 
 /// The policy's analysis of a deeply nested line needs it.
 const STACK_SIZE: usize = 4 << 20;
 const MAX_THREADS: usize = 8;
+/// More than can ever wait for the disk at once, even with the most jobs that can be configured.
+const MAX_BLOCKING_THREADS: usize = 8192;
 const LAST_ANSWERS_TIME: Duration = Duration::from_secs(2);
 
 /// Runs `main` on the server's runtime, with the log and the span exporter set up.
@@ -50,15 +53,20 @@ pub fn run<F>(log: &LogOptions, main: impl FnOnce(Option<SdkTracer>) -> F) -> io
 where
     F: Future<Output = io::Result<()>> + Send + 'static,
 {
-    // Most of the work is the commands', so they get most of the cores. Idle threads would only wake each other.
-    let threads = std::thread::available_parallelism()
-        .map_or(1, |cores| (cores.get() / 2).clamp(1, MAX_THREADS));
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    crate::sys::use_one_heap();
+    // Most of the work is the commands', so they get most of the cores. Idle threads would only
+    // wake each other.
+    let cores = thread::available_parallelism().map_or(1, usize::from);
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(threads)
+        .worker_threads((cores / 2).clamp(1, MAX_THREADS))
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
         .thread_stack_size(STACK_SIZE)
         .enable_all()
         .build()?;
-    let telemetry = (runtime.enter(), Telemetry::start(log)?).1;
+    let entered = runtime.enter();
+    let telemetry = Telemetry::start(log)?;
+    drop(entered);
     let result = runtime.block_on(runtime.spawn(main(telemetry.tracer())));
     drop(telemetry);
     // A read of standard input cannot be interrupted, and must not hold up the exit.
@@ -68,73 +76,63 @@ where
 
 pub async fn serve(options: ServeOptions, tracer: Option<SdkTracer>) -> io::Result<()> {
     let mut shutdown = Shutdown::listen()?;
-    let (token_files, tls_files) = (options.site.state.token_files()?, tls_files(&options.tls)?);
+    let token_files = options.site.state.token_files()?;
+    let tls_files = options.tls.files()?;
     let tls = tls_files.clone().map(Tls::load).transpose()?.map(Arc::new);
-    let site = site(&options, tls_files.as_ref())?;
-    let credentials: Vec<_> = site
-        .secrets
-        .iter()
-        .chain(&site.guarded)
-        .map(|(path, _)| path.clone())
-        .collect();
-    let host = Host::start(site, &options.site, tracer).await?;
-    let engine = &host.engine;
+    let started = start(options.site()?, &options.site, tracer).await?;
+    let host = &started.host;
 
-    token_files.make_missing(&engine.store.site().state)?;
-    let admins = options
-        .tls
-        .tls_admin_name
-        .iter()
-        .map(|name| (name.clone(), Role::Admin));
-    let agents = options
-        .tls
-        .tls_agent_name
-        .iter()
-        .map(|name| (name.clone(), Role::Agent));
+    token_files.make_missing(&host.site().state)?;
     let authenticator = Arc::new(Authenticator::new(
         token_files.load()?,
-        admins.chain(agents).collect(),
+        options.tls.certificate_roles(),
+        started.default_workspace.clone(),
     ));
-    let bind = |address| Listener::bind(address, tls.is_some() || options.tls.allow_plaintext);
-    let listeners = options
-        .listen
-        .iter()
-        .map(bind)
-        .collect::<io::Result<Vec<_>>>()?;
-    let addresses: Vec<_> = listeners
-        .iter()
-        .map(|listener| listener.address.clone())
-        .collect();
+    let may_be_remote = tls.is_some() || options.tls.allow_plaintext;
+    let mut listeners = Vec::new();
+    for address in &options.listen {
+        listeners.push(Listener::bind(address, may_be_remote)?);
+    }
 
-    let api = Arc::new(Api::new(engine.clone(), authenticator.clone()).await);
-    // Half of the descriptors are kept for commands.
-    let room = host
-        .open_files
-        .map_or(usize::MAX, |files| files as usize / 2);
-    let connections = Connections::new(api.clone(), options.max_connections.get().min(room));
+    let api = Arc::new(Api::new(host.clone(), authenticator.clone()).await);
+    let mut max_connections = options.max_connections.get();
+    if let Some(open_files) = started.open_files {
+        // Half of the descriptors are kept for commands.
+        max_connections = max_connections.min(open_files as usize / 2);
+    }
+    let connections = Connections::new(api.clone(), host.budget().clone(), max_connections);
+    let mut addresses = Vec::new();
     for listener in listeners {
-        let tls = tls
-            .clone()
-            .filter(|_| matches!(listener.address, Address::Tcp(_)));
+        addresses.push(listener.address.clone());
+        let tls = match listener.address {
+            Address::Tcp(_) => tls.clone(),
+            Address::Unix(_) => None,
+        };
         connections.accept_from(listener, tls);
     }
-    let banner = banner::banner(engine, &addresses, &token_files.agent, tls_files.as_ref());
-    host.watch(credentials, move || {
-        reload_credentials(&token_files, &authenticator, tls.as_deref())
+    let banner = banner::banner(host, &addresses, &token_files.agent, tls_files.as_ref());
+    host.watch(credential_files(host.site()), move || {
+        reload_credentials(&token_files, &authenticator, tls.as_deref());
     })?;
     _ = io::stdout().write_all(banner.as_bytes());
-    tracing::info!(address = %addresses[0], sandbox = engine.support.summary(), "ready");
+    tracing::info!(address = %addresses[0], sandbox = host.support().summary(), "ready");
 
     shutdown.requested().await;
+    api.set_health(ServingStatus::NotServing).await;
+    drain(host, &connections, &mut shutdown, options.grace_seconds).await;
+    Ok(())
+}
+
+async fn drain(host: &Host, connections: &Connections, shutdown: &mut Shutdown, grace: Duration) {
     tracing::info!(
-        grace_seconds = options.grace_seconds.as_secs_f64(),
+        grace_seconds = grace.as_secs_f64(),
         "draining; a second signal stops commands now"
     );
-    api.set_health(ServingStatus::NotServing).await;
-    let mut grace_over = pin!(timeout(options.grace_seconds, shutdown.requested()).fuse());
-    engine.drain(&mut grace_over).await;
-    // Readers have the rest of the grace, and a little more for the results of commands that had to be stopped.
-    let last_call = async {
+    let mut grace_over = pin!(timeout(grace, shutdown.requested()).fuse());
+    host.drain(&mut grace_over).await;
+    // Readers have the rest of the grace, and a little more for the results of commands that had to
+    // be stopped.
+    let time_is_up = async {
         if !grace_over.is_terminated() {
             _ = grace_over.await;
         }
@@ -142,69 +140,45 @@ pub async fn serve(options: ServeOptions, tracer: Option<SdkTracer>) -> io::Resu
     };
     tokio::select! {
         () = connections.close() => {}
-        () = last_call => {}
+        () = time_is_up => {}
     }
-    Ok(())
 }
 
-/// Serves MCP on standard input and output, with an engine of its own.
+/// Serves MCP on standard input and output, with a host of its own.
 pub async fn serve_stdio(options: SiteOptions, tracer: Option<SdkTracer>) -> io::Result<()> {
     let mut shutdown = Shutdown::listen()?;
-    let host = Host::start(options.site()?, &options, tracer).await?;
-    host.engine.approvals.refuse_all();
+    let started = start(options.site()?, &options, tracer).await?;
+    let (host, workspace) = (&started.host, &started.default_workspace);
+    workspace.approvals().refuse_all();
     host.watch(Vec::new(), || {})?;
     let served = tokio::select! {
-        served = mcp::serve_stdio(host.engine.clone()) => served,
+        served = mcp::serve_stdio(workspace.clone(), host.draining().clone()) => served,
         () = shutdown.requested() => Ok(()),
     };
-    host.engine.drain(async {}).await;
+    host.drain(async {}).await;
     served
 }
 
-fn tls_files(options: &TlsOptions) -> io::Result<Option<TlsFiles>> {
-    let path = |path: &Option<PathBuf>| path.as_ref().map(absolute).transpose();
-    let client_authorities = path(&options.tls_client_ca)?;
-    let pair = path(&options.tls_cert)?.zip(path(&options.tls_key)?);
-    Ok(pair.map(|(certificate, key)| TlsFiles {
-        certificate,
-        key,
-        client_authorities,
-    }))
-}
-
-fn site(options: &ServeOptions, tls: Option<&TlsFiles>) -> io::Result<Site> {
-    let mut site = options.site.site()?;
-    if let Some(TlsFiles {
-        certificate,
-        key,
-        client_authorities,
-    }) = tls.cloned()
-    {
-        site.secrets.push((key, "--tls-key"));
-        site.guarded.push((certificate, "--tls-cert"));
-        site.guarded
-            .extend(client_authorities.map(|path| (path, "--tls-client-ca")));
-    }
-    for address in &options.listen {
-        if let Address::Unix(path) = address {
-            site.guarded.push((path.clone(), "--listen"));
-        }
-    }
-    Ok(site)
+fn credential_files(site: &Site) -> Vec<PathBuf> {
+    let files = site.secrets.iter().chain(&site.guarded);
+    files.map(|(path, _)| path.clone()).collect()
 }
 
 fn reload_credentials(files: &TokenFiles, authenticator: &Authenticator, tls: Option<&Tls>) {
-    match files
-        .load()
-        .map(|tokens| authenticator.replace_tokens(tokens))
-    {
-        Ok(true) => tracing::info!("reloaded the tokens"),
-        Ok(false) => {}
+    match files.load() {
+        Ok(tokens) => {
+            let have_changed = authenticator.replace_tokens(tokens);
+            if have_changed {
+                tracing::info!("reloaded the tokens");
+            }
+        }
         Err(error) => {
-            tracing::error!(%error, "the tokens were not loaded; the last good ones stay in force")
+            tracing::error!(%error, "the tokens were not loaded; the last good ones stay in force");
         }
     }
-    if let Some(Err(error)) = tls.map(Tls::reload) {
+    if let Some(tls) = tls
+        && let Err(error) = tls.reload()
+    {
         tracing::error!(%error, "the TLS files were not loaded; the last good ones stay in force");
     }
 }

@@ -1,4 +1,5 @@
-//! The flags that say where the server's files are and how it listens. Each is also a `TERMINALD_*` variable.
+//! The flags that say where the server's files are and how it listens. Each is also a `TERMINALD_*`
+//! variable.
 
 use std::{
     io,
@@ -8,8 +9,13 @@ use std::{
 
 use clap::{Args, ValueEnum, builder::BoolishValueParser};
 
-use super::listen::Address;
-use crate::config::{Containment, Seconds, Site, TokenFiles};
+use super::{listen::Address, tls::TlsFiles};
+use crate::{
+    auth::TokenFiles,
+    caller::Role,
+    config::Seconds,
+    site::{Containment, Site},
+};
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:50051";
 const DEFAULT_CONFIG: &str = ".agents/terminal.json";
@@ -84,24 +90,27 @@ pub struct SiteOptions {
 impl SiteOptions {
     pub fn site(&self) -> io::Result<Site> {
         let TokenFiles { agent, admin } = self.state.token_files()?;
+        let default_cache = self.state.state.join("cache");
         Ok(Site {
             config: absolute(&self.config)?,
             state: absolute(&self.state.state)?,
             workspace: absolute(&self.workspace)?,
-            cache: absolute(
-                self.cache
-                    .clone()
-                    .unwrap_or_else(|| self.state.state.join("cache")),
-            )?,
+            cache: absolute(self.cache.as_ref().unwrap_or(&default_cache))?,
             temporary: None,
             secrets: vec![(agent, "--token-file"), (admin, "--admin-token-file")],
             guarded: Vec::new(),
-            containment: match (self.portable || !cfg!(target_os = "linux"), self.no_sandbox) {
-                (true, _) => Containment::Group,
-                (false, true) => Containment::Workers,
-                (false, false) => Containment::Sandbox,
-            },
+            containment: self.containment(),
         })
+    }
+
+    fn containment(&self) -> Containment {
+        if self.portable || !cfg!(target_os = "linux") {
+            Containment::Group
+        } else if self.no_sandbox {
+            Containment::Workers
+        } else {
+            Containment::Sandbox
+        }
     }
 
     /// Whether a config file was asked for by name, and is not there.
@@ -133,7 +142,7 @@ pub struct TlsOptions {
         requires = "tls_key",
         value_name = "FILE"
     )]
-    pub tls_cert: Option<PathBuf>,
+    tls_cert: Option<PathBuf>,
     /// Its private key, in PEM
     #[arg(
         long,
@@ -141,7 +150,7 @@ pub struct TlsOptions {
         requires = "tls_cert",
         value_name = "FILE"
     )]
-    pub tls_key: Option<PathBuf>,
+    tls_key: Option<PathBuf>,
     /// Demand a client certificate that one of these authorities has signed
     #[arg(
         long,
@@ -149,7 +158,7 @@ pub struct TlsOptions {
         requires = "tls_cert",
         value_name = "FILE"
     )]
-    pub tls_client_ca: Option<PathBuf>,
+    tls_client_ca: Option<PathBuf>,
     /// A DNS name or URI in a client certificate that stands for the token. Repeatable
     #[arg(
         long,
@@ -158,7 +167,7 @@ pub struct TlsOptions {
         value_delimiter = ',',
         value_name = "NAME"
     )]
-    pub tls_agent_name: Vec<String>,
+    tls_agent_name: Vec<String>,
     /// One that stands for the admin token. Repeatable
     #[arg(
         long,
@@ -167,10 +176,35 @@ pub struct TlsOptions {
         value_delimiter = ',',
         value_name = "NAME"
     )]
-    pub tls_admin_name: Vec<String>,
+    tls_admin_name: Vec<String>,
     /// Listen beyond loopback without TLS, for where a sidecar encrypts
     #[arg(long, env = "TERMINALD_ALLOW_PLAINTEXT", value_parser = BoolishValueParser::new())]
     pub allow_plaintext: bool,
+}
+
+impl TlsOptions {
+    pub fn files(&self) -> io::Result<Option<TlsFiles>> {
+        let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) else {
+            return Ok(None);
+        };
+        Ok(Some(TlsFiles {
+            certificate: absolute(certificate)?,
+            key: absolute(key)?,
+            client_authorities: self.tls_client_ca.as_ref().map(absolute).transpose()?,
+        }))
+    }
+
+    /// Admins first, so that a certificate with a name of each kind is an admin's.
+    pub fn certificate_roles(&self) -> Vec<(String, Role)> {
+        let mut roles = Vec::new();
+        for name in &self.tls_admin_name {
+            roles.push((name.clone(), Role::Admin));
+        }
+        for name in &self.tls_agent_name {
+            roles.push((name.clone(), Role::Agent));
+        }
+        roles
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -202,12 +236,24 @@ pub struct LogOptions {
 #[derive(Args, Clone)]
 pub struct ServeOptions {
     /// HOST:PORT or unix:PATH. Repeatable
-    #[arg(long, env = "TERMINALD_LISTEN", default_value = DEFAULT_ADDRESS, value_delimiter = ',', value_name = "ADDRESS")]
+    #[arg(
+        long,
+        env = "TERMINALD_LISTEN",
+        default_value = DEFAULT_ADDRESS,
+        value_delimiter = ',',
+        value_name = "ADDRESS"
+    )]
     pub listen: Vec<Address>,
     #[command(flatten)]
     pub site: SiteOptions,
     /// After SIGTERM, how long running commands may go on before they are stopped
-    #[arg(long, env = "TERMINALD_GRACE_SECONDS", default_value = "20", value_parser = grace, value_name = "SECONDS")]
+    #[arg(
+        long,
+        env = "TERMINALD_GRACE_SECONDS",
+        default_value = "20",
+        value_parser = grace,
+        value_name = "SECONDS"
+    )]
     pub grace_seconds: Duration,
     /// Connections that may be open at once
     #[arg(
@@ -223,9 +269,29 @@ pub struct ServeOptions {
     pub tls: TlsOptions,
 }
 
+impl ServeOptions {
+    /// The site, with the TLS files and the sockets that commands must be kept from.
+    pub fn site(&self) -> io::Result<Site> {
+        let mut site = self.site.site()?;
+        if let Some(files) = self.tls.files()? {
+            site.secrets.push((files.key, "--tls-key"));
+            site.guarded.push((files.certificate, "--tls-cert"));
+            if let Some(path) = files.client_authorities {
+                site.guarded.push((path, "--tls-client-ca"));
+            }
+        }
+        for address in &self.listen {
+            if let Address::Unix(path) = address {
+                site.guarded.push((path.clone(), "--listen"));
+            }
+        }
+        Ok(site)
+    }
+}
+
 fn grace(text: &str) -> Result<Duration, String> {
     match text.parse::<f64>().map_err(|error| error.to_string())? {
         0.0 => Ok(Duration::ZERO),
-        seconds => Seconds::try_from(seconds).map(|it| it.0),
+        seconds => Seconds::try_from(seconds).map(Seconds::duration),
     }
 }

@@ -9,7 +9,10 @@ pub use unsupported::Temporary;
 mod linux {
     use std::{env, fs, io, path::Path, sync::Arc, thread};
 
-    use crate::sandbox::{LockedFolder, remove_if_abandoned};
+    use crate::{
+        error::with_path,
+        sandbox::{LockedFolder, remove_if_abandoned},
+    };
 
     const PREFIX: &str = "terminald-commands-";
 
@@ -19,9 +22,9 @@ mod linux {
         /// Succeeds on a full disk too. The folder then appears once there is room for it.
         pub fn make() -> io::Result<Self> {
             let system = env::temp_dir();
-            let system = system.canonicalize().map_err(|error| {
-                io::Error::new(error.kind(), format!("{}: {error}", system.display()))
-            })?;
+            let system = system
+                .canonicalize()
+                .map_err(|error| with_path(&system, error))?;
             let folder = LockedFolder::make(&system, PREFIX)?;
             // What a killed server has left can be of any size, so the start does not wait.
             thread::Builder::new()

@@ -19,7 +19,7 @@ use tokio_rustls::{
 };
 
 use super::listen::Io;
-use crate::config;
+use crate::error::with_path;
 
 #[derive(Clone)]
 pub struct TlsFiles {
@@ -79,7 +79,7 @@ pub fn cryptography() -> CryptoProvider {
 }
 
 fn file_error(path: &Path, error: impl Into<Box<dyn Error + Send + Sync>>) -> io::Error {
-    config::about(path, io::Error::other(error))
+    with_path(path, io::Error::other(error))
 }
 
 fn load_certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {

@@ -1,11 +1,17 @@
-//! A command's standard input: a bounded queue, so that a writer never waits for a command that does not read.
+//! A command's standard input: a bounded queue, so that a writer never waits for a command that
+//! does not read.
 
-use std::{sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt},
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
+    sync::{Semaphore, mpsc},
+};
+
+use crate::{
+    budget::{Budget, attach},
+    error::{Error, Reason, invalid},
 };
 
 /// Bytes that may wait for a command to read them.
@@ -17,23 +23,13 @@ const END_OF_FILE_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Input {
     first: Bytes,
-    more: Option<mpsc::UnboundedReceiver<(Bytes, OwnedSemaphorePermit)>>,
+    more: Option<mpsc::UnboundedReceiver<Bytes>>,
 }
 
 /// Dropping it ends the input.
 pub struct InputWriter {
-    queue: mpsc::UnboundedSender<(Bytes, OwnedSemaphorePermit)>,
+    queue: mpsc::UnboundedSender<Bytes>,
     room: Arc<Semaphore>,
-}
-
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-pub enum InputError {
-    #[error("The job has not yet read its earlier input, and at most {} MiB can wait.", MAX_QUEUED >> 20)]
-    Full,
-    #[error("One write must be smaller than {} MiB.", MAX_QUEUED >> 20)]
-    TooLarge,
-    #[error("The job's input is closed.")]
-    Closed,
 }
 
 impl Input {
@@ -43,68 +39,79 @@ impl Input {
 
     pub fn open_after(first: Bytes) -> (Self, InputWriter) {
         let (queue, more) = mpsc::unbounded_channel();
-        (
-            Self {
-                first,
-                more: Some(more),
-            },
-            InputWriter {
-                queue,
-                room: Arc::new(Semaphore::new(MAX_QUEUED)),
-            },
-        )
+        let input = Self {
+            first,
+            more: Some(more),
+        };
+        let room = Arc::new(Semaphore::new(MAX_QUEUED));
+        (input, InputWriter { queue, room })
     }
 
-    /// Copies the input to the command and closes it. A command need not read it all, so a failure only ends the copy.
-    pub(super) async fn feed(
-        mut self,
+    /// Copies the input to the command and closes it.
+    pub(super) async fn feed(self, destination: impl AsyncWrite + Unpin, is_terminal: bool) {
+        // A command need not read it all, so a failure only ends the copy.
+        _ = self.copy_to(destination, is_terminal).await;
+    }
+
+    async fn copy_to(
+        self,
         mut destination: impl AsyncWrite + Unpin,
         is_terminal: bool,
-    ) {
-        _ = async {
-            destination
-                .write_all(&std::mem::take(&mut self.first))
-                .await?;
-            if let Some(more) = &mut self.more {
-                while let Some((bytes, _room)) = more.recv().await {
-                    destination.write_all(&bytes).await?;
-                }
+    ) -> io::Result<()> {
+        let Self { first, more } = self;
+        destination.write_all(&first).await?;
+        drop(first);
+        if let Some(mut more) = more {
+            while let Some(bytes) = more.recv().await {
+                destination.write_all(&bytes).await?;
             }
-            // A terminal cannot be half closed, and Ctrl-D ends only one read, so it is typed again and again.
-            if is_terminal {
-                loop {
-                    destination.write_all(&[END_OF_FILE_KEY]).await?;
-                    tokio::time::sleep(END_OF_FILE_INTERVAL).await;
-                }
-            }
-            destination.flush().await
         }
-        .await;
+        // A terminal cannot be half closed, and Ctrl-D ends only one read, so it is typed again and
+        // again.
+        if is_terminal {
+            loop {
+                destination.write_all(&[END_OF_FILE_KEY]).await?;
+                tokio::time::sleep(END_OF_FILE_INTERVAL).await;
+            }
+        }
+        destination.flush().await
+    }
+}
+
+/// Input for which there is room in the queue and in the budget, until it is read or dropped.
+pub struct ReservedInput(Bytes);
+
+impl ReservedInput {
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
     }
 }
 
 impl InputWriter {
-    /// Queues `bytes` if there is room and `admit` agrees. `admit` is asked last, so that it may record them as sent.
-    pub fn write<E: From<InputError>>(
-        &self,
-        bytes: Bytes,
-        admit: impl FnOnce(&[u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        if bytes.is_empty() {
-            return admit(&bytes);
+    pub fn reserve(&self, bytes: Bytes, budget: &Budget) -> Result<ReservedInput, Error> {
+        let limit = MAX_QUEUED >> 20;
+        let cost = bytes.len() + ENTRY_OVERHEAD;
+        if cost > MAX_QUEUED {
+            return Err(invalid(format!(
+                "One write must be smaller than {limit} MiB."
+            )));
         }
-        let cost = Some(bytes.len() + ENTRY_OVERHEAD)
-            .filter(|&cost| cost <= MAX_QUEUED)
-            .ok_or(InputError::TooLarge)? as u32;
-        let room = self
-            .room
-            .clone()
-            .try_acquire_many_owned(cost)
-            .map_err(|_| InputError::Full)?;
-        admit(&bytes)?;
-        Ok(self
-            .queue
-            .send((bytes, room))
-            .map_err(|_| InputError::Closed)?)
+        let queued = MAX_QUEUED - self.room.available_permits();
+        let Ok(room) = self.room.clone().try_acquire_many_owned(cost as u32) else {
+            return Err(Reason::QueueFull.because(format!(
+                "The job has not yet read its earlier input, and at most {limit} MiB can wait."
+            )));
+        };
+        // With its backlog counted, a job that does not read is refused before one that does.
+        let memory = budget.reserve_more(cost + ENTRY_OVERHEAD, queued)?;
+        Ok(ReservedInput(attach(bytes, (room, memory))))
     }
+
+    pub fn send(&self, input: ReservedInput) -> Result<(), Error> {
+        self.queue.send(input.0).map_err(|_| input_closed())
+    }
+}
+
+pub fn input_closed() -> Error {
+    Reason::WrongState.because("The job's input is closed.")
 }

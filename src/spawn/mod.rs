@@ -1,4 +1,4 @@
-//! How a command becomes processes. The engine knows only the [`Spawner`] trait.
+//! How a command becomes processes. A workspace knows only the [`Spawner`] trait.
 
 mod input;
 mod portable;
@@ -13,7 +13,7 @@ use std::{
 
 use bytes::BytesMut;
 use futures_util::future::BoxFuture;
-pub use input::{Input, InputError, InputWriter};
+pub use input::{Input, InputWriter, input_closed};
 pub use portable::Portable;
 use tokio::sync::mpsc::UnboundedReceiver;
 #[cfg(target_os = "linux")]

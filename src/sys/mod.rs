@@ -1,6 +1,8 @@
 //! The Linux calls that have no safe wrapper. All of the crate's `unsafe` is here.
 #![allow(unsafe_code, reason = "this module fences it")]
 
+#[cfg(target_env = "gnu")]
+mod allocator;
 mod child;
 mod descriptors;
 mod isolation;
@@ -9,6 +11,8 @@ mod signals;
 
 use std::io;
 
+#[cfg(target_env = "gnu")]
+pub use allocator::use_one_heap;
 pub use child::{Child, Exec, Failure, Step};
 pub use descriptors::{keep_descriptors_from_children, read_into, watch_readable};
 pub use isolation::{Namespaces, landlock_abi, make_all_mounts_read_only, unshare_mounts};

@@ -160,7 +160,7 @@ async fn a_large_request_does_not_raise_the_peak_that_commands_report() {
     let after = peak_of(&["true"]).await;
     assert!(during < limit && after < limit, "{usual} {during} {after}");
 
-    let too_many_words = argv(&vec!["true"; 300_000]);
+    let too_many_words = argv(&[vec!["true"], vec!["a-word-of-some-length"; 90_000]].concat());
     let refusal = agent.execute(too_many_words).await;
     assert_refused(refusal, Code::InvalidArgument, "the system's limit");
     let after = peak_of(&["true"]).await;

@@ -178,18 +178,72 @@ async fn calls_on_one_id_take_turns() {
     assert_eq!(run(&server, "printenv N").await.stdout, "20\n");
 }
 
+async fn close(server: &Server, id: &str) -> Result<(), tonic::Status> {
+    let session_id = id.to_owned();
+    let request = pb::CloseSessionRequest { session_id };
+    server.agent().terminal().close_session(request).await?;
+    Ok(())
+}
+
 #[tokio::test]
-async fn the_calls_that_wait_on_all_sessions_together_are_bounded() {
-    let server = serve_with(json!({"workers": 20, "queueLength": 0, "maxJobs": 0}));
-    let agents = [server.agent(), server.agent()];
-    let call = |number: usize| {
-        agents[number % 2].execute(request!("sleep 600", session_id: (number % 20).to_string()))
-    };
-    let mut calls: futures_util::stream::FuturesUnordered<_> = (0..1100).map(call).collect();
-    let first_answer = futures_util::StreamExt::next(&mut calls).await.unwrap();
-    assert_refused(
-        first_answer,
-        Code::ResourceExhausted,
-        "1044 commands run or wait",
+async fn a_closed_session_starts_afresh_with_no_note() {
+    let server = serve();
+    run(&server, "export N=1").await;
+    assert_eq!(run(&server, "echo $N").await.stdout, "1\n");
+    for id in ["s", "s", "never used"] {
+        close(&server, id).await.unwrap();
+    }
+    let result = run(&server, "echo $N").await;
+    assert!(
+        result.stdout == "\n" && result.notes.is_empty(),
+        "{result:?}"
     );
+    assert_refused(
+        close(&server, "").await,
+        Code::InvalidArgument,
+        "session_id",
+    );
+}
+
+#[tokio::test]
+async fn a_session_that_a_restart_lost_says_so_once() {
+    let setup = Setup::new().config(json!({"commandBlacklist": ["touch"]}));
+    let mut server = setup.clone().start();
+    let agent = server.agent();
+    for id in ["s", "closed"] {
+        assert!(
+            agent
+                .run(request!("export N=1", session_id: id))
+                .await
+                .notes
+                .is_empty()
+        );
+    }
+    close(&server, "closed").await.unwrap();
+    agent
+        .execute(request!("touch canary", session_id: "refused"))
+        .await
+        .unwrap_err();
+    signal(server.pid, rustix::process::Signal::KILL);
+    server.exited().await;
+
+    let server = setup.start();
+    assert_has(&run(&server, "echo $N").await.notes[0], "started afresh");
+    for id in ["s", "closed", "refused", "new"] {
+        let result = server.agent().run(request!("true", session_id: id)).await;
+        assert!(result.notes.is_empty(), "{id}: {result:?}");
+    }
+}
+
+#[tokio::test]
+async fn refused_calls_make_no_session_and_push_none_out() {
+    let server = serve_with(json!({"commandBlacklist": ["touch"]}));
+    let agent = server.agent();
+    run(&server, "export N=kept").await;
+    for number in 0..4200 {
+        let refused = agent.execute(request!("touch canary", session_id: number.to_string()));
+        assert_refused(refused.await, Code::PermissionDenied, "blacklist");
+    }
+    assert_eq!(run(&server, "echo $N").await.stdout, "kept\n");
+    agent.output(request!("true", session_id: "new")).await;
 }

@@ -1,32 +1,26 @@
-//! Between the proto's messages and the engine's types.
+//! Between the proto's messages and a workspace's types.
 
-use std::time::Duration;
+use bytes::Bytes;
+use tokio::time::Instant;
 
 use crate::{
-    api::proto::{self as pb, execute_request::Input},
-    command::{Limits, MIB, Outcome, TerminalSize, milliseconds},
-    config::Seconds,
-    engine::{
-        Approval, Completed, Error, Execution, Format, Job, MAX_LISTED_BYTES, Output, Reading,
-        Recent, Request, TighterLimits, invalid,
+    api::{
+        fields::{given, seconds},
+        proto::{self as pb, execute_request::Input},
     },
-    output::{shorten, to_text},
+    command::{Limits, MIB, Outcome, TerminalSize, milliseconds},
+    error::{Error, invalid},
+    output::to_text,
     policy::{Invocation, Permit},
+    records::{Recent, listed},
+    workspace::{
+        Approval, Completed, Execution, Format, Job, Output, Reading, Request, TighterLimits,
+    },
 };
 
-/// In proto3, an empty or zero value is an absent one.
-pub fn given<T: Default + PartialEq>(value: T) -> Option<T> {
-    (value != T::default()).then_some(value)
-}
-
-pub fn seconds(field: &str, value: f64) -> Result<Option<Duration>, Error> {
-    given(value)
-        .map(|value| {
-            Seconds::try_from(value)
-                .map(|it| it.0)
-                .map_err(|cause| invalid(format!("{field}: {cause}.")))
-        })
-        .transpose()
+/// Decoded bytes are a part of the whole request's buffer, and would keep all of it in memory.
+pub fn own_copy(bytes: &[u8]) -> Bytes {
+    Bytes::copy_from_slice(bytes)
 }
 
 pub fn terminal_size(rows: u32, columns: u32) -> Result<TerminalSize, Error> {
@@ -55,7 +49,7 @@ impl TryFrom<pb::ExecuteRequest> for Request {
             env: request.env,
             stdin: request.input.map(|input| match input {
                 Input::Stdin(text) => text.into(),
-                Input::StdinBytes(bytes) => bytes,
+                Input::StdinBytes(bytes) => own_copy(&bytes),
             }),
             capture_output: request.capture_output.unwrap_or(true),
             merge_stderr: request.merge_stderr,
@@ -80,7 +74,8 @@ impl TryFrom<pb::ExecuteRequest> for Request {
             terminal: match (request.tty, request.tty_size) {
                 (true, Some(size)) => Some(terminal_size(size.rows, size.columns)?),
                 (false, Some(_)) => return Err(invalid("tty_size needs `tty`.")),
-                (tty, None) => tty.then(TerminalSize::default),
+                (true, None) => Some(TerminalSize::default()),
+                (false, None) => None,
             },
         })
     }
@@ -100,7 +95,7 @@ fn outcome(outcome: Outcome) -> i32 {
     })
 }
 
-/// A result with no output in it.
+/// A result with nothing about its output in it but the lengths.
 pub fn summary(completed: &Completed) -> pb::ExecuteResponse {
     let exit = &completed.exit;
     pb::ExecuteResponse {
@@ -124,28 +119,31 @@ pub fn summary(completed: &Completed) -> pb::ExecuteResponse {
     }
 }
 
+/// A result with all but the text or bytes of its two streams.
+pub fn without_streams(completed: &Completed) -> pb::ExecuteResponse {
+    let mut response = summary(completed);
+    response.truncated = completed.output.is_truncated();
+    response.invalid_utf8 = completed.output.has_invalid_utf8();
+    response.output_dropped = matches!(completed.output, Output::Dropped);
+    if completed.format == Format::Report {
+        response.report = completed.report();
+    }
+    response
+}
+
 impl From<&Completed> for pb::ExecuteResponse {
     fn from(completed: &Completed) -> Self {
-        let mut response = summary(completed);
+        let mut response = without_streams(completed);
         match &completed.output {
-            Output::Elsewhere => {}
-            Output::Dropped => response.output_dropped = true,
             Output::Bytes([stdout, stderr]) => {
-                response.truncated = stdout.truncated || stderr.truncated;
-                (response.stdout_bytes, response.stderr_bytes) =
-                    (stdout.content.clone(), stderr.content.clone());
+                response.stdout_bytes = stdout.content.clone();
+                response.stderr_bytes = stderr.content.clone();
             }
-            Output::Text([stdout, stderr]) => {
-                response.truncated = stdout.truncated || stderr.truncated;
-                response.invalid_utf8 = stdout.invalid_utf8 || stderr.invalid_utf8;
-                if completed.format == Format::Text {
-                    (response.stdout, response.stderr) =
-                        (stdout.content.clone(), stderr.content.clone());
-                }
+            Output::Text([stdout, stderr]) if completed.format == Format::Text => {
+                response.stdout = stdout.content.clone();
+                response.stderr = stderr.content.clone();
             }
-        }
-        if completed.format == Format::Report {
-            response.report = completed.report();
+            Output::Text(_) | Output::Elsewhere | Output::Dropped => {}
         }
         response
     }
@@ -158,15 +156,16 @@ pub fn reading(reading: Reading, format: Format) -> pb::ReadJobResponse {
         dropped_bytes: reading.dropped_bytes,
         ..Default::default()
     };
-    match format {
-        Format::Bytes => {
-            [response.stdout_bytes, response.stderr_bytes] = reading.streams.map(Into::into)
-        }
-        Format::Text | Format::Report => {
-            let [stdout, stderr] = reading.streams.map(|bytes| to_text(&bytes));
-            (response.stdout, response.stderr, response.invalid_utf8) =
-                (stdout.0, stderr.0, stdout.1 || stderr.1);
-        }
+    let [stdout, stderr] = reading.streams;
+    if format == Format::Bytes {
+        response.stdout_bytes = stdout.into();
+        response.stderr_bytes = stderr.into();
+    } else {
+        let (stdout, stdout_is_invalid) = to_text(&stdout);
+        let (stderr, stderr_is_invalid) = to_text(&stderr);
+        response.stdout = stdout;
+        response.stderr = stderr;
+        response.invalid_utf8 = stdout_is_invalid || stderr_is_invalid;
     }
     response
 }
@@ -179,17 +178,12 @@ pub fn verdict(judged: Result<Permit, Error>) -> Result<pb::CheckResponse, Error
             needs_confirmation: permit.needs_confirmation,
             ..Default::default()
         }),
-        Err(Error {
-            reason,
-            message,
-            entry,
-            span,
-        }) if reason.is_verdict() => {
-            let span = span.unwrap_or_default();
+        Err(error) if error.reason.is_verdict() => {
+            let span = error.span.unwrap_or_default();
             Ok(pb::CheckResponse {
                 allowed: Some(false),
-                reason: message,
-                entry: entry.unwrap_or_default(),
+                reason: error.message,
+                entry: error.entry.unwrap_or_default(),
                 needs_confirmation: false,
                 match_start: span.start as u32,
                 match_end: span.end as u32,
@@ -215,8 +209,8 @@ impl From<&Job> for pb::Job {
     fn from(job: &Job) -> Self {
         let exit = job.result().map(|result| result.exit);
         Self {
-            job_id: job.execution.id.clone(),
-            command: shorten(&job.execution.command, MAX_LISTED_BYTES).into_owned(),
+            job_id: job.execution.id().to_owned(),
+            command: listed(job.execution.command()),
             running: Some(exit.is_none()),
             age_seconds: job.created.elapsed().as_secs_f64(),
             outcome: exit.map_or(0, |exit| outcome(exit.outcome)),
@@ -237,7 +231,7 @@ impl From<&Approval> for pb::Approval {
             whitelist_entries: approval.whitelist_entries.clone(),
             expires_in_seconds: approval
                 .expires
-                .duration_since(tokio::time::Instant::now())
+                .duration_since(Instant::now())
                 .as_secs_f64(),
         }
     }
@@ -247,8 +241,8 @@ impl From<&Approval> for pb::Approval {
 pub fn running(execution: &Execution) -> Option<pb::Activity> {
     Some(pb::Activity {
         age_seconds: execution.started.get()?.elapsed().as_secs_f64(),
-        execution_id: execution.id.clone(),
-        command: shorten(&execution.command, MAX_LISTED_BYTES).into_owned(),
+        execution_id: execution.id().to_owned(),
+        command: listed(execution.command()),
         caller: execution.caller.name.to_string(),
         job: execution.is_job(),
         ..Default::default()
@@ -257,7 +251,7 @@ pub fn running(execution: &Execution) -> Option<pb::Activity> {
 
 impl From<Recent> for pb::Activity {
     fn from(recent: Recent) -> Self {
-        let exit = recent.ending.as_ref().ok();
+        let exit = recent.result.as_ref().ok();
         Self {
             execution_id: recent.id,
             command: recent.command,
@@ -267,7 +261,7 @@ impl From<Recent> for pb::Activity {
             outcome: exit.map_or(0, |exit| outcome(exit.outcome)),
             exit_code: exit.and_then(|exit| exit.code),
             duration_ms: exit.map_or(0.0, |exit| milliseconds(exit.duration)),
-            refusal: recent.ending.err().unwrap_or_default(),
+            refusal: recent.result.err().unwrap_or_default(),
         }
     }
 }

@@ -1,29 +1,33 @@
 //! Turns a running command into the events of ExecuteStream.
 
-use std::{collections::VecDeque, future::poll_fn, time::Duration};
+use std::{future::poll_fn, mem, sync::Arc, time::Duration};
 
-use bytes::{Bytes, BytesMut};
-use futures_util::StreamExt;
-use tokio::time::timeout;
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use tokio::time::sleep;
 
-use super::{Replies, convert};
+use super::{convert, handler::Replies};
 use crate::{
-    api::proto::{self as pb, execute_stream_response::Event},
-    engine::{Error, Format, Reason, Ticket},
-    output::{FeedReader, Stream, to_text, whole_characters},
+    api::{
+        call::{CALL_BYTES, Call},
+        proto::{self as pb, execute_stream_response::Event},
+    },
+    error::{Error, Reason},
+    output::{FeedReader, Stream, to_text, without_cut_end},
+    workspace::{Completed, Format, Ticket},
 };
 
 /// Below the idle time-outs of common proxies.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 /// The size of the events in which a repeat gets the stored output.
-const REPLAY_CHUNK: usize = 256 << 10;
+const REPLAY_CHUNK: usize = 64 << 10;
 
 struct Events {
+    call: Arc<Call>,
     ticket: Ticket,
     feed: FeedReader,
     format: Format,
     phase: Phase,
-    ready: VecDeque<Event>,
     /// Per stream, the start of a character whose end has not been written yet.
     unfinished: [Vec<u8>; 2],
     invalid_utf8: bool,
@@ -32,129 +36,172 @@ struct Events {
 enum Phase {
     Waiting,
     Running,
-    Ending,
+    Answering,
+    /// Sending what is left of one stream: for a repeat its stored output from `offset` on, and
+    /// then any unfinished character.
+    Finishing {
+        completed: Arc<Completed>,
+        stream: Stream,
+        offset: usize,
+    },
+    Finished(Arc<Completed>),
     Done,
 }
 
 /// A refusal that comes at once is the call's own status, which is what lets a proxy retry it.
 pub async fn of(
+    call: Arc<Call>,
     ticket: Ticket,
     feed: FeedReader,
     format: Format,
 ) -> Result<Replies<pb::ExecuteStreamResponse>, Error> {
-    let (ready, unfinished) = Default::default();
     let mut events = Events {
+        call,
         ticket,
         feed,
         format,
         phase: Phase::Waiting,
-        ready,
-        unfinished,
+        unfinished: Default::default(),
         invalid_utf8: false,
     };
-    events.fill().await?;
-    let stream = futures_util::stream::try_unfold(events, async |mut events| {
-        events.fill().await?;
-        Ok(events
-            .ready
-            .pop_front()
-            .map(|event| (pb::ExecuteStreamResponse { event: Some(event) }, events)))
+    let first = events.next().await?;
+    let rest = stream::try_unfold(events, async |mut events| {
+        Ok(events.next().await?.map(|response| (response, events)))
     });
-    Ok(stream.boxed())
+    Ok(stream::iter(first.map(Ok)).chain(rest).boxed())
 }
 
 impl Events {
-    /// Returns with an event ready, unless the last has been sent.
-    async fn fill(&mut self) -> Result<(), Error> {
-        while self.ready.is_empty() && !matches!(self.phase, Phase::Done) {
-            match timeout(HEARTBEAT_INTERVAL, self.advance()).await {
-                Ok(advanced) => advanced?,
-                Err(_) => self.ready.push_back(Event::Heartbeat(pb::Heartbeat {})),
+    /// `None` after the result.
+    async fn next(&mut self) -> Result<Option<pb::ExecuteStreamResponse>, Error> {
+        let call = self.call.clone();
+        while !matches!(self.phase, Phase::Done) {
+            let event = tokio::select! {
+                biased;
+                error = call.caller.validity.ended() => return Err(Reason::SignedOut.because(error)),
+                event = self.advance() => event?,
+                () = sleep(HEARTBEAT_INTERVAL) => Some(Event::Heartbeat(pb::Heartbeat {})),
+            };
+            if event.is_some() {
+                return Ok(Some(pb::ExecuteStreamResponse { event }));
             }
         }
-        Ok(())
+        Ok(None)
     }
 
-    /// Cancel-safe.
-    async fn advance(&mut self) -> Result<(), Error> {
-        match self.phase {
+    /// Takes one step, which may give no event. Cancel-safe.
+    async fn advance(&mut self) -> Result<Option<Event>, Error> {
+        match &self.phase {
             Phase::Waiting => {
                 self.ticket.started().await?;
-                self.ready.push_back(Event::Started(pb::Started {
-                    execution_id: self.ticket.id.clone(),
-                }));
                 self.phase = Phase::Running;
+                let execution_id = self.ticket.id.clone();
+                Ok(Some(Event::Started(pb::Started { execution_id })))
             }
             Phase::Running => match poll_fn(|context| self.feed.poll_next(context)).await {
-                Some((stream, bytes)) => self.output(stream, bytes, false),
+                Some((stream, bytes)) => Ok(self.output(stream, bytes.freeze())),
                 None if self.feed.was_cut() => {
-                    return Err(
-                        Reason::StillRunning.because("A repeat of this request_id has taken over.")
-                    );
+                    Err(Reason::StillRunning.because("A repeat of this request_id has taken over."))
                 }
-                None => self.phase = Phase::Ending,
+                None => {
+                    self.phase = Phase::Answering;
+                    Ok(None)
+                }
             },
-            Phase::Ending => self.end().await?,
-            Phase::Done => {}
+            Phase::Answering => {
+                let completed = self.ticket.answer().await?;
+                if self.ticket.is_repeat {
+                    // This keeps the output in memory, even after the retries have let it go.
+                    self.call.memory.set(CALL_BYTES + completed.size());
+                }
+                self.phase = Phase::Finishing {
+                    completed,
+                    stream: Stream::Stdout,
+                    offset: 0,
+                };
+                Ok(None)
+            }
+            &Phase::Finishing {
+                ref completed,
+                stream,
+                offset,
+            } => Ok(self.finish_stream(completed.clone(), stream, offset)),
+            Phase::Finished(completed) => {
+                let result = self.result(completed);
+                self.phase = Phase::Done;
+                Ok(Some(Event::Result(result)))
+            }
+            Phase::Done => Ok(None),
         }
-        Ok(())
     }
 
-    async fn end(&mut self) -> Result<(), Error> {
-        let completed = self.ticket.answer().await?;
-        let stored = if self.ticket.is_repeat {
-            completed.output.contents()
-        } else {
-            Default::default()
-        };
-        for (stream, bytes) in [Stream::Stdout, Stream::Stderr].into_iter().zip(stored) {
-            bytes
-                .chunks(REPLAY_CHUNK)
-                .for_each(|chunk| self.output(stream, chunk.into(), false));
-            self.output(stream, BytesMut::new(), true);
-        }
-        let mut result = convert::summary(&completed);
-        if self.ticket.is_repeat || self.format == Format::Report {
-            let pb::ExecuteResponse {
-                truncated,
-                invalid_utf8,
-                output_dropped,
-                report,
-                ..
-            } = (&*completed).into();
-            result = pb::ExecuteResponse {
-                truncated,
-                invalid_utf8,
-                output_dropped,
-                report,
-                ..result
+    fn finish_stream(
+        &mut self,
+        completed: Arc<Completed>,
+        stream: Stream,
+        offset: usize,
+    ) -> Option<Event> {
+        let stored = &completed.output.contents()[stream as usize][offset..];
+        if self.ticket.is_repeat
+            && let Some(chunk) = stored.chunks(REPLAY_CHUNK).next()
+        {
+            let event = self.output(stream, Bytes::copy_from_slice(chunk));
+            self.phase = Phase::Finishing {
+                offset: offset + chunk.len(),
+                completed,
+                stream,
             };
+            return event;
         }
-        result.invalid_utf8 |= self.invalid_utf8;
-        self.ready.push_back(Event::Result(result));
-        self.phase = Phase::Done;
-        Ok(())
+        self.phase = match stream {
+            Stream::Stdout => Phase::Finishing {
+                completed,
+                stream: Stream::Stderr,
+                offset: 0,
+            },
+            Stream::Stderr => Phase::Finished(completed),
+        };
+        let unfinished = mem::take(&mut self.unfinished[stream as usize]);
+        self.text(stream, &unfinished)
     }
 
-    fn output(&mut self, stream: Stream, mut bytes: BytesMut, is_last: bool) {
-        let (as_text, as_bytes): (fn(_) -> _, fn(_) -> _) = match stream {
-            Stream::Stdout => (Event::Stdout, Event::StdoutBytes),
-            Stream::Stderr => (Event::Stderr, Event::StderrBytes),
+    fn result(&self, completed: &Completed) -> pb::ExecuteResponse {
+        // A live stream lost nothing, whatever was cut from the copy that is kept for a repeat.
+        let mut result = if self.ticket.is_repeat || self.format == Format::Report {
+            convert::without_streams(completed)
+        } else {
+            convert::summary(completed)
         };
+        result.invalid_utf8 |= self.invalid_utf8;
+        result
+    }
+
+    fn output(&mut self, stream: Stream, mut bytes: Bytes) -> Option<Event> {
         if self.format == Format::Bytes {
-            return self
-                .ready
-                .extend((!bytes.is_empty()).then(|| as_bytes(bytes.freeze())));
+            return Some(match stream {
+                Stream::Stdout => Event::StdoutBytes(bytes),
+                Stream::Stderr => Event::StderrBytes(bytes),
+            });
         }
         let unfinished = &mut self.unfinished[stream as usize];
         if !unfinished.is_empty() {
             unfinished.extend_from_slice(&bytes);
-            bytes = Bytes::from(std::mem::take(unfinished)).into();
+            bytes = mem::take(unfinished).into();
         }
-        let (whole, rest) = bytes.split_at(whole_characters(&bytes, false, !is_last).end);
-        unfinished.extend_from_slice(rest);
-        let (text, replaced) = to_text(whole);
-        self.invalid_utf8 |= replaced;
-        self.ready.extend((!text.is_empty()).then(|| as_text(text)));
+        let whole = without_cut_end(&bytes);
+        unfinished.extend_from_slice(&bytes[whole.len()..]);
+        self.text(stream, whole)
+    }
+
+    fn text(&mut self, stream: Stream, bytes: &[u8]) -> Option<Event> {
+        if bytes.is_empty() {
+            return None;
+        }
+        let (text, is_invalid) = to_text(bytes);
+        self.invalid_utf8 |= is_invalid;
+        Some(match stream {
+            Stream::Stdout => Event::Stdout(text),
+            Stream::Stderr => Event::Stderr(text),
+        })
     }
 }

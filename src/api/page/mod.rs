@@ -1,12 +1,20 @@
 //! The web page: static files in the binary, which call the JSON interface.
 //!
-//! It holds its session in the tab and sends it as a bearer token. With no cookie, another origin has nothing
-//! to ride on.
+//! It holds its sign-in in the tab and sends it as a bearer token. With no cookie, another origin
+//! has nothing to ride on.
 
-use http::{HeaderValue, StatusCode, header, request::Parts};
+use std::sync::Arc;
 
-use super::{Authenticator, Response, auth, json, respond};
-use crate::engine::Reason;
+use axum::{
+    Router,
+    extract::{Request, State},
+    response::Response,
+    routing::{get, post},
+};
+use http::{HeaderValue, StatusCode, header};
+
+use super::{headers, json_error, respond::respond, services::Services};
+use crate::error::{Error, Reason};
 
 const HTML: &str = "text/html; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -37,14 +45,21 @@ const FILES: &[(&str, &str, &str)] = &[
 ];
 
 /// Trusted Types makes the browser refuse any way of turning text into markup.
-const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
-    require-trusted-types-for 'script'; trusted-types 'none'";
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
+    frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
-pub fn file(path: &str) -> Option<Response> {
-    let &(_, content_type, content) = FILES.iter().find(|(known, ..)| *known == path)?;
+pub fn routes() -> Router<Arc<Services>> {
+    let mut router = Router::new().route("/sign-in", post(sign_in));
+    for &(path, content_type, content) in FILES {
+        router = router.route(path, get(async move || file(content_type, content)));
+    }
+    router
+}
+
+fn file(content_type: &'static str, content: &'static str) -> Response {
     let mut response = respond(StatusCode::OK, content_type, content);
-    for (name, value) in [
+    let protections = [
         (
             header::CONTENT_SECURITY_POLICY.as_str(),
             CONTENT_SECURITY_POLICY,
@@ -52,29 +67,31 @@ pub fn file(path: &str) -> Option<Response> {
         (header::REFERRER_POLICY.as_str(), "no-referrer"),
         ("cross-origin-opener-policy", "same-origin"),
         ("cross-origin-resource-policy", "same-origin"),
-    ] {
+    ];
+    for (name, value) in protections {
         response
             .headers_mut()
             .insert(name, HeaderValue::from_static(value));
     }
-    Some(response)
+    response
 }
 
-/// Takes a sign-in code as the bearer token, and answers with a session.
-pub fn sign_in(authenticator: &Authenticator, request: &Parts) -> Response {
-    let session = auth::refuse_foreign_origin(request).and_then(|()| {
-        let session = auth::bearer(&request.headers).and_then(|code| authenticator.redeem(code));
-        session.ok_or_else(|| {
-            Reason::Unauthenticated
-                .because("The sign-in code is used or expired. Run `terminald ui` again.")
-        })
-    });
-    match session {
-        Ok(session) => respond(
-            StatusCode::OK,
-            "application/json",
-            serde_json::json!({"session": session}).to_string(),
-        ),
-        Err(error) => json::error(&error.into()),
+/// Takes a sign-in code as the bearer token, and answers with the token for later calls.
+async fn sign_in(State(services): State<Arc<Services>>, request: Request) -> Response {
+    match redeem_code(&services, &request) {
+        Ok(token) => {
+            let body = serde_json::json!({"session": token}).to_string();
+            respond(StatusCode::OK, json_error::MEDIA_TYPE, body)
+        }
+        Err(error) => json_error::error(&error.into()),
     }
+}
+
+fn redeem_code(services: &Services, request: &Request) -> Result<String, Error> {
+    headers::refuse_foreign_origin(request)?;
+    let code = headers::bearer(request.headers()).unwrap_or_default();
+    services.authenticator.sign_in(code).ok_or_else(|| {
+        Reason::Unauthenticated
+            .because("The sign-in code is used or expired. Run `terminald ui` again.")
+    })
 }

@@ -1,6 +1,7 @@
 //! The arguments of each tool. The doc comments here are what a model reads in the schemas.
 //!
-//! Messages and reports name fields as the proto does, and a model follows them, so those spellings are accepted too.
+//! Messages and reports name fields as the proto does, and a model follows them, so those spellings
+//! are accepted too.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -6,12 +6,12 @@ mod prompt;
 
 use std::collections::HashSet;
 
-pub use call::{Call, Said};
+pub use call::{ToolCall, ToolResult, invalid_arguments};
 pub use prompt::system_prompt;
 use schemars::JsonSchema;
 use serde_json::{Map, Value};
 
-use crate::config::{AllowedCommand, Config};
+use crate::workspace::Profile;
 
 /// The bound of the OpenAI tool API, less room for a number that tells equal names apart.
 const MAX_NAME_LENGTH: usize = 56;
@@ -45,14 +45,14 @@ fn tool<Arguments: JsonSchema>(description: impl Into<String>) -> Tool {
     }
 }
 
-pub fn list(config: &Config) -> Vec<Tool> {
+pub fn list(profile: &Profile) -> Vec<Tool> {
     let mut tools = vec![
         tool::<arguments::ExecuteCommand>(format!(
-            "Run a shell command with {} and return its exit code, stdout and stderr. It times out after {} seconds \
-             unless you ask for longer. Long output keeps its start and its end. For a server or an interactive \
-             program, use StartJob.",
-            config.shell.path,
-            config.timeout.as_secs_f64()
+            "Run a shell command with {} and return its exit code, stdout and stderr. It times out \
+             after {} seconds unless you ask for longer. Long output keeps its start and its end. \
+             For a server or an interactive program, use StartJob.",
+            profile.shell.path,
+            profile.config.timeout.as_secs_f64()
         )),
         tool::<arguments::StartJob>(
             "Start a long-running or interactive shell command, and return its job id at once.",
@@ -67,32 +67,25 @@ pub fn list(config: &Config) -> Vec<Tool> {
     ];
     let mut taken: HashSet<_> = tools.iter().map(|tool| tool.name.clone()).collect();
     let listed = schema::<arguments::Listed>();
-    let home = config.environment.get("HOME").map_or("~", String::as_str);
-    for AllowedCommand {
-        command,
-        description,
-    } in config.allowlist.iter().flatten()
-    {
-        let Some(argv) = config
+    let home = profile.environment.get("HOME").map_or("~", String::as_str);
+    for allowed in profile.config.allowlist.iter().flatten() {
+        let command = &allowed.command;
+        let argv = profile
             .rules
             .listed_words(command, home)
-            .ok()
-            .filter(|words| !words.is_empty())
-        else {
-            continue;
-        };
-        let stem = name_for(command);
-        let numbered = (taken.len()..).map(|number| format!("{stem}_{number}"));
-        let name = std::iter::once(stem.clone())
-            .chain(numbered)
-            .find(|name| taken.insert(name.clone()))
             .unwrap_or_default();
-        let description = description
-            .clone()
-            .unwrap_or_else(|| format!("Run `{command}` with the given arguments."));
+        if argv.is_empty() {
+            continue;
+        }
+        let name = unused_name(&name_for(command), &taken);
+        taken.insert(name.clone());
+        let default_description = || format!("Run `{command}` with the given arguments.");
         tools.push(Tool {
             name,
-            description,
+            description: allowed
+                .description
+                .clone()
+                .unwrap_or_else(default_description),
             schema: listed.clone(),
             argv,
         });
@@ -100,19 +93,27 @@ pub fn list(config: &Config) -> Vec<Tool> {
     tools
 }
 
+fn unused_name(stem: &str, taken: &HashSet<String>) -> String {
+    let mut name = stem.to_owned();
+    let mut number = taken.len();
+    while taken.contains(&name) {
+        name = format!("{stem}_{number}");
+        number += 1;
+    }
+    name
+}
+
 /// Letters, digits, `_` and `-` only.
 fn name_for(command: &str) -> String {
-    let words = command
-        .split(|it: char| !it.is_ascii_alphanumeric() && it != '-')
-        .map(|word| word.trim_matches('-'));
-    let mut name = words
+    let words: Vec<_> = command
+        .split(|character: char| !character.is_ascii_alphanumeric() && character != '-')
+        .map(|word| word.trim_matches('-'))
         .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join("_");
-    name.truncate(MAX_NAME_LENGTH);
-    if name.is_empty() {
-        "command".to_owned()
-    } else {
-        name
+        .collect();
+    if words.is_empty() {
+        return "command".to_owned();
     }
+    let mut name = words.join("_");
+    name.truncate(MAX_NAME_LENGTH);
+    name
 }

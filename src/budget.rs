@@ -1,0 +1,222 @@
+//! A number of bytes that all callers share.
+//!
+//! A reservation must leave room in proportion to its own size. So large ones are refused first,
+//! and however many of them arrive, small ones still fit.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use tokio::sync::Notify;
+
+use crate::error::{Error, Reason};
+
+/// For each byte that it takes, a reservation must leave this many free, up to a quarter of all.
+const SPARE_PER_BYTE: usize = 128;
+/// When even this much is refused, the budget is exhausted for everyone.
+const SMALL_RESERVATION: usize = 32 << 10;
+const OVERDRAFT_POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+#[derive(Clone)]
+pub struct Budget(Arc<Account>);
+
+struct Account {
+    total: AtomicUsize,
+    used: AtomicUsize,
+    exhausted: Notify,
+}
+
+/// Bytes of a budget. Dropping it gives them back.
+pub struct Reservation {
+    budget: Budget,
+    bytes: AtomicUsize,
+}
+
+impl Budget {
+    pub fn new(total: usize) -> Self {
+        Self(Arc::new(Account {
+            total: total.into(),
+            used: AtomicUsize::new(0),
+            exhausted: Notify::new(),
+        }))
+    }
+
+    /// Whoever holds a reservation keeps it.
+    pub fn resize(&self, total: usize) {
+        self.0.total.store(total, Relaxed);
+    }
+
+    pub fn total(&self) -> usize {
+        self.0.total.load(Relaxed)
+    }
+
+    pub fn used(&self) -> usize {
+        self.0.used.load(Relaxed)
+    }
+
+    /// What is left of the first half. What could be kept elsewhere should take no more.
+    pub fn plentiful_bytes(&self) -> usize {
+        (self.total() / 2).saturating_sub(self.used())
+    }
+
+    pub fn reserve(&self, bytes: usize) -> Result<Reservation, Error> {
+        self.reserve_more(bytes, 0)
+    }
+
+    /// For an owner that holds `held` bytes already, in other reservations.
+    pub fn reserve_more(&self, bytes: usize, held: usize) -> Result<Reservation, Error> {
+        self.take(bytes, held + bytes)?;
+        Ok(self.reservation(bytes))
+    }
+
+    /// For what cannot be refused, such as a command's result. It may overdraw the budget.
+    pub fn charge(&self, bytes: usize) -> Reservation {
+        self.0.used.fetch_add(bytes, Relaxed);
+        self.reservation(bytes)
+    }
+
+    pub async fn until_not_overdrawn(&self) {
+        while self.used() > self.total() {
+            self.0.exhausted.notify_waiters();
+            tokio::time::sleep(OVERDRAFT_POLL_INTERVAL).await;
+        }
+    }
+
+    /// Waits until even a small reservation is refused, or someone waits out an overdraft.
+    pub async fn until_exhausted(&self) {
+        self.0.exhausted.notified().await;
+    }
+
+    fn reservation(&self, bytes: usize) -> Reservation {
+        Reservation {
+            budget: self.clone(),
+            bytes: bytes.into(),
+        }
+    }
+
+    /// `size` is all that the owner would then hold.
+    fn take(&self, bytes: usize, size: usize) -> Result<(), Error> {
+        let total = self.total();
+        let limit = total - size.saturating_mul(SPARE_PER_BYTE).min(total / 4);
+        let add = |used: usize| used.checked_add(bytes).filter(|&sum| sum <= limit);
+        if self.0.used.try_update(Relaxed, Relaxed, add).is_ok() {
+            return Ok(());
+        }
+        if size <= SMALL_RESERVATION {
+            self.0.exhausted.notify_waiters();
+        }
+        Err(Reason::MemoryFull.because(format!(
+            "The server's {} MiB for requests and unread replies have no room for this call's \
+             {size} bytes. Nothing ran; try again shortly.",
+            total >> 20
+        )))
+    }
+}
+
+impl Reservation {
+    /// Adds bytes if there is room. Even zero are refused while the budget is overdrawn.
+    pub fn grow(&self, bytes: usize) -> Result<(), Error> {
+        self.budget.take(bytes, self.bytes() + bytes)?;
+        self.bytes.fetch_add(bytes, Relaxed);
+        Ok(())
+    }
+
+    /// Sets the size, whether or not there is room.
+    pub fn set(&self, bytes: usize) {
+        let before = self.bytes.swap(bytes, Relaxed);
+        let used = &self.budget.0.used;
+        if bytes > before {
+            used.fetch_add(bytes - before, Relaxed);
+        } else {
+            used.fetch_sub(before - bytes, Relaxed);
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(Relaxed)
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+/// Makes `guard` live for as long as the returned bytes or any part of them.
+pub fn attach(bytes: Bytes, guard: impl Send + 'static) -> Bytes {
+    struct Guarded<G> {
+        bytes: Bytes,
+        _guard: G,
+    }
+
+    impl<G> AsRef<[u8]> for Guarded<G> {
+        fn as_ref(&self) -> &[u8] {
+            &self.bytes
+        }
+    }
+
+    Bytes::from_owner(Guarded {
+        bytes,
+        _guard: guard,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    fn fill(budget: &Budget, size: usize) -> Vec<Reservation> {
+        std::iter::from_fn(|| budget.reserve(size).ok()).collect()
+    }
+
+    #[test]
+    fn however_many_large_reservations_come_smaller_ones_still_fit() {
+        let budget = Budget::new(128 * MIB);
+        let mut held = Vec::new();
+        for size in [32 * MIB, 128 << 10, 16 << 10, 1 << 10] {
+            let reservations = fill(&budget, size);
+            assert!(!reservations.is_empty(), "{size}");
+            held.push(reservations);
+        }
+        assert_eq!(held[0].len(), 3);
+        assert!(budget.used() <= budget.total());
+        drop(held);
+        assert_eq!(budget.used(), 0);
+    }
+
+    #[test]
+    fn only_the_refusal_of_a_small_reservation_is_exhaustion() {
+        let budget = Budget::new(MIB);
+        let mut exhausted = pin!(budget.until_exhausted());
+        assert!(exhausted.as_mut().now_or_never().is_none());
+        assert!(budget.reserve(MIB).is_err());
+        assert!(exhausted.as_mut().now_or_never().is_none());
+
+        let _overdraft = budget.charge(2 * MIB);
+        assert_eq!(budget.reserve(0).err().unwrap().reason, Reason::MemoryFull);
+        assert!(exhausted.now_or_never().is_some());
+    }
+
+    #[test]
+    fn attached_bytes_count_until_their_last_part_is_dropped() {
+        let budget = Budget::new(MIB);
+        let whole = attach(Bytes::from_static(b"abc"), budget.charge(3));
+        let part = whole.slice(1..);
+        drop(whole);
+        assert_eq!(budget.used(), 3);
+        drop(part);
+        assert_eq!(budget.used(), 0);
+    }
+}
