@@ -101,3 +101,16 @@ async fn a_simple_command_really_starts_no_shell() {
         Some(99)
     );
 }
+
+#[tokio::test]
+async fn a_restricted_bash_is_never_skipped() {
+    for (name, is_allowed) in [("bash", true), ("rbash", false)] {
+        let setup = Setup::new();
+        setup.link(&format!("bin/{name}"), "/bin/bash");
+        let shell = setup.path(&format!("bin/{name}"));
+        let server = setup.config(json!({"shell": shell})).start();
+        let result = server.run("/bin/echo hi").await;
+        assert_eq!(result.success(), is_allowed, "{result:?}");
+        assert_eq!(result.stderr.contains("restricted"), !is_allowed);
+    }
+}

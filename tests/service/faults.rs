@@ -219,3 +219,26 @@ async fn the_output_of_ended_jobs_makes_way_before_descriptors_run_out() {
     }
     assert_eq!(oldest.read().await.unwrap().dropped_bytes, 4);
 }
+
+#[tokio::test]
+async fn a_restart_on_a_full_disk_serves_and_the_gap_is_recorded_later() {
+    let setup = Setup::new();
+    let server = setup.clone().start();
+    let padded = format!("true {}", "padding ".repeat(1500));
+    server.output(&padded).await;
+    // The next record is torn after ten bytes. The server's own log has room still.
+    let room = server.read(".agents/audit.jsonl").len() + 10;
+    limit(&server, server.pid, "fsize", room);
+    server.output("true").await;
+    drop(server);
+
+    let on_full_disk = setup
+        .clone()
+        .through(&["prlimit", &format!("--fsize={room}:")]);
+    assert_eq!(on_full_disk.start().output("echo served").await, "served\n");
+
+    // Two commands, one start and two stops of the server.
+    let server = setup.start();
+    assert_eq!(server.audited("gap")[0]["lostRecords"], 7);
+    assert_eq!(server.audited("server_start").len(), 2);
+}

@@ -9,8 +9,10 @@
 
 mod approvals;
 mod blacklist;
+mod bounds;
 mod cli;
 mod config;
+mod credentials;
 mod direct;
 mod execute;
 mod faults;
