@@ -5,7 +5,7 @@ WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
-    cargo install --locked --path . --root /out
+    cargo install --locked --profile dist --path . --root /out
 
 # Commands need a shell and the usual programs, which rules out a distroless image.
 FROM debian:bookworm-slim

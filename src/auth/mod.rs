@@ -104,8 +104,8 @@ impl Authenticator {
         }
     }
 
-    /// Returns whether either differs. The calls of a replaced token end, and with the admin token
-    /// so do the page's sign-ins.
+    /// Returns whether either differs. The calls of a replaced token end, and every page is
+    /// signed out.
     pub fn replace_tokens(&self, tokens: Tokens) -> bool {
         let mut changed = false;
         for (current, new) in [
@@ -117,6 +117,10 @@ impl Authenticator {
                 *current = Secret::new(new, Validity::default());
                 changed = true;
             }
+        }
+        if changed {
+            self.codes.revoke_all();
+            self.sign_ins.revoke_all();
         }
         changed
     }

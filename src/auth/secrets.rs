@@ -44,6 +44,10 @@ impl IssuedSecrets {
         text
     }
 
+    pub fn revoke_all(&self) {
+        self.0.lock().clear();
+    }
+
     pub fn validity_of(&self, presented: &[u8]) -> Option<Validity> {
         let secrets = self.0.lock();
         let index = position(&secrets, presented)?;
