@@ -31,11 +31,15 @@ thread_local! {
     static IS_IN_LANE: Cell<bool> = const { Cell::new(false) };
 }
 
-pub async fn on_disk<T>(work: impl FnOnce() -> T) -> T {
-    // A future may get its first poll in a lane, which a disk that hangs must not keep.
+/// A future may get its first poll in a lane, which a disk that hangs must not keep.
+pub async fn leave_lane() {
     if IS_IN_LANE.get() {
         yield_now().await;
     }
+}
+
+pub async fn on_disk<T>(work: impl FnOnce() -> T) -> T {
+    leave_lane().await;
     let _permit = DISK_THREADS.acquire().await;
     block_in_place(work)
 }

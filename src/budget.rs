@@ -80,6 +80,10 @@ impl Budget {
         self.reservation(bytes)
     }
 
+    pub fn refuse_if_overdrawn(&self) -> Result<(), Error> {
+        self.take(0, 0)
+    }
+
     pub async fn until_not_overdrawn(&self) {
         while self.used() > self.total() {
             self.0.exhausted.notify_waiters();
@@ -119,7 +123,7 @@ impl Budget {
 }
 
 impl Reservation {
-    /// Adds bytes if there is room. Even zero are refused while the budget is overdrawn.
+    /// Adds bytes if there is room.
     pub fn grow(&self, bytes: usize) -> Result<(), Error> {
         self.budget.take(bytes, self.bytes() + bytes)?;
         self.bytes.fetch_add(bytes, Relaxed);
@@ -205,7 +209,10 @@ mod tests {
         assert!(exhausted.as_mut().now_or_never().is_none());
 
         let _overdraft = budget.charge(2 * MIB);
-        assert_eq!(budget.reserve(0).err().unwrap().reason, Reason::MemoryFull);
+        assert_eq!(
+            budget.refuse_if_overdrawn().unwrap_err().reason,
+            Reason::MemoryFull
+        );
         assert!(exhausted.now_or_never().is_some());
     }
 

@@ -26,9 +26,6 @@ use crate::{
     workspace::Workspace,
 };
 
-/// About the memory of a call apart from its request and its reply.
-pub const CALL_BYTES: usize = 8 << 10;
-
 #[derive(Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Interface {
@@ -55,8 +52,10 @@ pub struct Call {
     pub caller: Caller,
     /// The only one that the call can reach.
     pub workspace: Arc<Workspace>,
-    /// For the call itself, and for its request while that is handled.
-    pub memory: Reservation,
+    /// For what the call holds until it ends.
+    pub lasting_memory: Reservation,
+    /// For its request, while that is handled.
+    pub request_memory: Reservation,
     host: Arc<Host>,
     connection: Arc<Connection>,
     runs_a_command: AtomicBool,
@@ -109,7 +108,8 @@ impl Call {
                 trace: headers::trace(headers),
             },
             workspace: identity.workspace,
-            memory: services.host.budget().charge(0),
+            lasting_memory: services.host.budget().charge(0),
+            request_memory: services.host.budget().charge(0),
             host: services.host.clone(),
             connection,
             runs_a_command: AtomicBool::new(false),
@@ -118,7 +118,7 @@ impl Call {
 
     /// Call once the request has been dropped, or handed to what reserves memory for it anew.
     pub fn release_request(&self) {
-        self.memory.set(CALL_BYTES);
+        self.request_memory.set(0);
     }
 
     /// At shutdown, the connection then stays open until the answer has been read.

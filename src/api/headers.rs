@@ -7,6 +7,9 @@ use http::{HeaderMap, header};
 
 use crate::error::{Error, Reason};
 
+/// Twice what the standard asks to be passed on. Each command and ended job keeps a copy.
+const MAX_TRACE_BYTES: usize = 1024;
+
 pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
     const SCHEME: &[u8] = b"Bearer ";
     let value = headers.get(header::AUTHORIZATION)?.as_bytes();
@@ -63,7 +66,9 @@ pub fn timeout(headers: &HeaderMap) -> Option<Duration> {
 pub fn trace(headers: &HeaderMap) -> Vec<(String, String)> {
     let mut trace = Vec::new();
     for name in ["traceparent", "tracestate"] {
-        if let Some(Ok(value)) = headers.get(name).map(|value| value.to_str()) {
+        if let Some(Ok(value)) = headers.get(name).map(|value| value.to_str())
+            && value.len() <= MAX_TRACE_BYTES
+        {
             trace.push((name.to_owned(), value.to_owned()));
         }
     }

@@ -18,6 +18,23 @@ pub fn parse(text: &[u8]) -> serde_json::Result<Value> {
     Ok(value)
 }
 
+/// About the bytes that a value takes. The parser has bounded its depth.
+pub fn memory_of(value: &Value) -> usize {
+    const OBJECT_BYTES: usize = 512;
+    let inside = match value {
+        Value::Null | Value::Bool(_) | Value::Number(_) => 0,
+        Value::String(text) => text.len(),
+        Value::Array(list) => list.iter().map(memory_of).sum(),
+        Value::Object(fields) => {
+            let fields = fields
+                .iter()
+                .map(|(key, value)| key.len() + memory_of(value));
+            OBJECT_BYTES + fields.sum::<usize>()
+        }
+    };
+    size_of::<Value>() + inside
+}
+
 /// What has been read so far.
 #[derive(Default)]
 struct Counts {

@@ -13,7 +13,7 @@ use super::{
     result::Completed,
 };
 use crate::{
-    blocking::on_disk,
+    blocking::{leave_lane, on_disk},
     caller::Caller,
     command::{Control, Signal, TerminalSize},
     error::{Error, Reason, invalid},
@@ -85,6 +85,8 @@ impl Workspace {
         if job.result().is_some() {
             return Err(has_ended());
         }
+        // Now, because a caller who left between the write and its record would leave no trace.
+        leave_lane().await;
         let length = bytes.len();
         let profile = self.profile();
         let written = job.write(bytes, close, &profile.policy, &self.shared).await;
@@ -103,9 +105,13 @@ impl Workspace {
             let known = known.join(", ");
             return Err(invalid(format!("{name:.32?} is not one of {known}.")));
         };
-        self.running(id)?.control(Control::Signal(signal));
+        let execution = self.running(id)?;
         let action = format!("SIG{}", signal.name());
-        on_disk(|| self.shared.records.controlled(caller, id, &action, None)).await;
+        on_disk(|| {
+            execution.control(Control::Signal(signal));
+            self.shared.records.controlled(caller, id, &action, None);
+        })
+        .await;
         Ok(())
     }
 

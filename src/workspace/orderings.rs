@@ -384,6 +384,19 @@ async fn a_wait_ends_with_the_deadline_the_credential_or_the_server() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_call_with_no_time_left_is_not_recorded_as_a_start() {
+    let mut bench = Bench::new(json!({}));
+    let late = Caller {
+        deadline: Some(tokio::time::Instant::now()),
+        ..Caller::local("test")
+    };
+    let ticket = bench.execute_as(line("late"), late).await;
+    assert_eq!(refusal(ticket).await, Reason::DeadlineBeforeStart);
+    bench.assert_no_further_launch().await;
+    assert_eq!(bench.audited_events(), ["refusal"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_queued_command_does_not_start_while_the_budget_is_overdrawn() {
     let mut bench = Bench::new(json!({"workers": 1}));
     let (first, process) = bench.occupy().await;

@@ -134,7 +134,10 @@ impl Workspace {
             }
         };
         // Its output cannot be refused later, so it does not start while there is no room at all.
-        memory.grow(0)?;
+        budget.refuse_if_overdrawn()?;
+        // A job answers as soon as it runs. Any other command needs time left to run in.
+        let end_by = answer_by.filter(|_| !is_job);
+        fit_to_deadline(allowed.timeout, end_by)?;
 
         // Prepare it, and record it before it starts.
         for (name, value) in span.variables() {
@@ -162,8 +165,8 @@ impl Workspace {
         let program = interruptions.guard(preparing).await?;
         interruptions.check().await?;
 
-        // Launch it.
-        let (timeout, grace) = fit_to_deadline(allowed.timeout, answer_by.filter(|_| !is_job))?;
+        // Launch it, with the time that is left now.
+        let (timeout, grace) = fit_to_deadline(allowed.timeout, end_by)?;
         allowed.timeout = timeout;
         held.shell_state = program.state;
         let stdin = request

@@ -50,7 +50,7 @@ def answer(connection):
 
 
 def reason(error):
-    return error["details"][0]["debug"]["reason"]
+    return next(detail["debug"]["reason"] for detail in error["details"] if "debug" in detail)
 
 
 @pytest.fixture
@@ -86,14 +86,12 @@ def test_unread_answers_hold_up_nobody_and_are_whole_when_they_are_read(server):
 
 
 def test_peers_that_never_read_are_closed_once_they_exhaust_memory_and_disk(server):
-    def echo():
-        return server.call(EXECUTE, {"command": "echo heard"})
-
     calls = [send(server, EXECUTE, json.dumps({"command": TWELVE_MIB_AS_JSON})) for _ in range(200)]
     wait_until(lambda: metric(server, "buffered_bytes") > metric(server, "buffered_bytes_limit"), seconds=200)
-    wait_until(lambda: metric(server, "buffered_bytes") < metric(server, "buffered_bytes_limit") / 2, seconds=200)
+    assert reason(server.call(EXECUTE, {"command": "true"})) == "MEMORY_FULL"
+    # That lasts until the peers have not read for 30 seconds.
+    wait_until(lambda: server.call(EXECUTE, {"command": "true"}).get("success"), seconds=200)
     wait_until(lambda: metric(server, "workers_busy") == 0, seconds=200)
-    assert echo()["stdout"] == "heard\n"
     with pytest.raises((http.client.HTTPException, ConnectionError)):
         for call in calls:
             answer(call)
@@ -136,9 +134,6 @@ def test_json_of_tiny_values_is_refused(server, path):
 
 def test_every_kind_of_load_at_once(server):
     tool_call = {"name": "ExecuteCommand", "arguments": {"command": "wc -c", "stdin": "x\n" * (10 * MIB)}}
-    versions = {
-        "io.modelcontextprotocol/protocolVersion": "2025-06-18",
-    }
     requests = [
         (CHECK, {"command": LONGEST_LINE}),
         (CHECK, {"command": "sh; " + LONGEST_LINE[4:], "stdin": LONGEST_LINE}),
@@ -146,7 +141,7 @@ def test_every_kind_of_load_at_once(server):
         (EXECUTE, {"command": "wc -c", "stdin": "x" * (31 * MIB)}),
         (EXECUTE, {"command": TWELVE_MIB_AS_JSON}),
         ("TerminalService/CallTool", tool_call | {"arguments": json.dumps(tool_call["arguments"])}),
-        ("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": tool_call | {"_meta": versions}}),
+        ("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": tool_call}),
     ]
     bodies = [(path, json.dumps(body).encode()) for path, body in requests]
     stored = [(EXECUTE, json.dumps({"command": TWELVE_MIB_AS_JSON, "requestId": str(id)})) for id in range(40)]

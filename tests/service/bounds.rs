@@ -125,6 +125,26 @@ async fn json_is_bounded_and_has_no_key_twice_at_any_depth_in_any_interface() {
 }
 
 #[tokio::test]
+async fn an_mcp_session_cannot_be_made_to_keep_a_large_message() {
+    let server = serve();
+    let bearer = format!("authorization: Bearer {}", server.token());
+    let accept = "accept: application/json, text/event-stream";
+    let headers = [&bearer, accept, "content-type: application/json"];
+    for (name_bytes, expected) in [(100, 200), (MIB, 400)] {
+        let initialize = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {},
+            "clientInfo": {"name": "x".repeat(name_bytes), "version": "1"},
+        }});
+        let (status, _, text) = server
+            .http("POST /mcp", &headers, &initialize.to_string())
+            .await;
+        assert_eq!(status, expected, "{text}");
+        assert_eq!(text.contains("64 KiB"), expected == 400);
+    }
+}
+
+#[tokio::test]
 async fn variables_and_shell_input_have_limits_and_other_input_does_not() {
     let server = serve();
     let agent = server.agent();

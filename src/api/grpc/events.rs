@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::{convert, handler::Replies};
 use crate::{
     api::{
-        call::{CALL_BYTES, Call},
+        call::Call,
         proto::{self as pb, execute_stream_response::Event},
     },
     error::{Error, Reason},
@@ -112,7 +112,8 @@ impl Events {
                 let completed = self.ticket.answer().await?;
                 if self.ticket.is_repeat {
                     // This keeps the output in memory, even after the retries have let it go.
-                    self.call.memory.set(CALL_BYTES + completed.size());
+                    let memory = &self.call.lasting_memory;
+                    memory.set(memory.bytes() + completed.size());
                 }
                 self.phase = Phase::Finishing {
                     completed,

@@ -261,17 +261,12 @@ impl TerminalService for Services {
         request: Request<pb::WatchApprovalsRequest>,
     ) -> Reply<Self::WatchApprovalsStream> {
         let (_, call) = self.open_as_admin(request, "WatchApprovals").await?;
-        let host = self.host.clone();
-        let message = move |pending: Vec<Arc<Approval>>| {
-            let host = host.clone();
-            async move {
-                let size = approval_bytes(&pending);
-                let approvals = host.request_lanes().run(size, || approvals(&pending)).await;
-                pb::WatchApprovalsResponse { approvals }
-            }
+        // Not in a lane: a stream that its reader has stalled could be given the turn, and keep it.
+        let message = |pending: Vec<Arc<Approval>>| pb::WatchApprovalsResponse {
+            approvals: block_in_place(|| approvals(&pending)),
         };
         let lists = WatchStream::new(call.workspace.approvals().subscribe());
-        self.watch(&call, lists.then(message))
+        self.watch(&call, lists.map(message))
     }
 
     async fn decide_approval(
