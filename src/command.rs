@@ -1,4 +1,4 @@
-//! The words that the engine, the spawners and the workers share: what to run, and how it ended.
+//! The types that workspaces, spawners and workers share: what to run, and how it ended.
 
 use std::{fmt::Display, io, path::Path, time::Duration};
 

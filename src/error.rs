@@ -4,8 +4,8 @@ use std::{io, ops::Range, path::Path};
 
 use crate::{
     command::StartError,
-    output::shorten,
     policy::{Refusal, RefusalKind},
+    text::shorten,
 };
 
 /// Clients drop long trailers.

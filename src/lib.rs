@@ -27,6 +27,7 @@ mod slots;
 mod spawn;
 #[cfg(target_os = "linux")]
 mod sys;
+mod text;
 #[cfg(target_os = "linux")]
 mod worker;
 mod workspace;

@@ -1,5 +1,6 @@
 //! Each unary RPC as `POST /terminal.v1.<Service>/<Method>`, in the JSON form of the Connect
-//! protocol. The routes and the JSON types are generated from the proto, and call the gRPC handlers.
+//! protocol. The routes and the JSON types are generated from the proto, and call the gRPC
+//! handlers.
 
 use std::{
     io::{BufWriter, Write},

@@ -16,9 +16,9 @@ use super::{CliResult, escape_controls, print_error, print_line};
 use crate::{
     error::with_path,
     host::Store,
-    output::shorten,
     policy::Invocation,
     server::SiteOptions,
+    text::shorten,
     workspace::{Profile, Request, check_offline},
 };
 

@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::VecDeque};
 
 use bytes::Bytes;
 
-use super::text::{omission, without_cut_end, without_cut_start};
+use crate::text::{omission, without_cut_end, without_cut_start};
 
 const REPLACEMENT_LENGTH: usize = char::REPLACEMENT_CHARACTER.len_utf8();
 

@@ -5,13 +5,11 @@ mod capture;
 mod feed;
 mod plain;
 mod spool;
-mod text;
 
 pub use capture::{Capture, Captured};
 pub use feed::{FeedCutter, FeedReader, FeedWriter, feed};
 pub use plain::Stripper;
 pub use spool::{Spool, SpoolLimits, SpoolSpace};
-pub use text::{omission, shorten, to_text, without_cut_end, without_cut_start};
 
 /// One of a command's two outputs. Its number indexes the pairs that are kept per stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::MAX_LISTED_BYTES;
-use crate::{caller::Caller, output::shorten};
+use crate::{caller::Caller, text::shorten};
 
 /// With both streams full, a result that repeats this much must still fit a client's usual limit.
 const MAX_COMMAND_BYTES: usize = 16 << 10;

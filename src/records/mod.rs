@@ -217,7 +217,10 @@ impl Records {
     }
 
     pub fn config_rejected(&self, error: &str) {
-        tracing::error!(%error, "terminal.json was not loaded; the last good policy stays in force");
+        tracing::error!(
+            %error,
+            "terminal.json was not loaded; the last good policy stays in force"
+        );
         self.metrics.reloads.with_label_values(&["rejected"]).inc();
     }
 

@@ -42,7 +42,7 @@ const KEEPALIVE_PATIENCE: Duration = Duration::from_secs(30);
 const ACCEPT_RETRY_INTERVAL: Duration = Duration::from_millis(20);
 /// At shutdown, a connection that is owed no answer is closed once it has been quiet this long.
 const QUIET_TIME: Duration = Duration::from_millis(400);
-/// Closing a listener resets the connections that wait in it, so they get this long to be accepted.
+/// Closing a listener resets the connections that wait in it, so they get this long to come in.
 const BACKLOG_TIME: Duration = Duration::from_millis(5);
 
 pub struct Connections {
@@ -166,7 +166,7 @@ impl Connections {
 
     /// Stops listening, lets each connection send what it has, and closes it.
     pub async fn close(&self) {
-        // A proxy dials again the moment that a connection closes, and must then find the port shut.
+        // A proxy dials again as soon as a connection closes, and must then find the port shut.
         self.listeners.close().await;
         self.connections.close().await;
     }

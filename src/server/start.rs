@@ -30,8 +30,9 @@ pub async fn start(
     let landlock = options.landlock();
     if landlock == 0 && !options.no_sandbox {
         return Err(io::Error::other(
-            "this system has no Landlock (Linux 5.13 or later, with it enabled), so commands cannot \
-             be confined. To run them with all of this user's rights, start with --no-sandbox",
+            "this system has no Landlock (Linux 5.13 or later, with it enabled), so commands \
+             cannot be confined. To run them with all of this user's rights, start with \
+             --no-sandbox",
         ));
     }
     let has_sandbox = site.containment == Containment::Sandbox;

@@ -1,6 +1,6 @@
 //! Opens a command's working directory, so that it runs in the folder that was checked.
 //!
-//! The path had no link when the engine found it to lie under a root. If it still has none, it
+//! The path had no link when the server found it to lie under a root. If it still has none, it
 //! still lies there. The worker opens it, because a descriptor from the server would lead to the
 //! server's mounts, which are not read-only.
 

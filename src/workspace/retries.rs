@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     error::{Error, Reason},
-    output::shorten,
+    text::shorten,
 };
 
 /// Counted from the command's end.

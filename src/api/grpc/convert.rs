@@ -10,9 +10,9 @@ use crate::{
     },
     command::{Limits, MIB, Outcome, TerminalSize, milliseconds},
     error::{Error, invalid},
-    output::to_text,
     policy::{Invocation, Permit},
     records::{Recent, listed},
+    text::to_text,
     workspace::{
         Approval, Completed, Execution, Format, Job, Output, Reading, Request, TighterLimits,
     },

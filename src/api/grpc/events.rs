@@ -13,7 +13,8 @@ use crate::{
         proto::{self as pb, execute_stream_response::Event},
     },
     error::{Error, Reason},
-    output::{FeedReader, Stream, to_text, without_cut_end},
+    output::{FeedReader, Stream},
+    text::{to_text, without_cut_end},
     workspace::{Completed, Format, Ticket},
 };
 
@@ -75,10 +76,11 @@ impl Events {
     /// `None` after the result.
     async fn next(&mut self) -> Result<Option<pb::ExecuteStreamResponse>, Error> {
         let call = self.call.clone();
+        let validity = &call.caller.validity;
         while !matches!(self.phase, Phase::Done) {
             let event = tokio::select! {
                 biased;
-                error = call.caller.validity.ended() => return Err(Reason::SignedOut.because(error)),
+                error = validity.ended() => return Err(Reason::SignedOut.because(error)),
                 event = self.advance() => event?,
                 () = sleep(HEARTBEAT_INTERVAL) => Some(Event::Heartbeat(pb::Heartbeat {})),
             };

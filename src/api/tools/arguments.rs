@@ -93,7 +93,7 @@ pub struct ListJobs {}
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Listed {
-    /// Further arguments, one word each. No shell sees them, so nothing needs quoting and nothing is expanded.
+    /// Further arguments, one word each. No shell sees them, so nothing is quoted or expanded.
     pub args: Option<Vec<String>>,
     /// Where to run it, relative to the workspace. Default: the workspace.
     #[serde(alias = "working_directory")]

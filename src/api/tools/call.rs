@@ -12,8 +12,8 @@ use crate::{
     caller::Caller,
     command::{Outcome, TerminalSize},
     error::{Error, Reason, invalid},
-    output::shorten,
     policy::Invocation,
+    text::shorten,
     workspace::{Format, Job, Portion, Request, Workspace},
 };
 

@@ -2,7 +2,7 @@
 
 use std::env::consts::OS;
 
-use crate::{output::shorten, workspace::Profile};
+use crate::{text::shorten, workspace::Profile};
 
 /// A long list would crowd the model's context, and each refusal names its entry anyway.
 const MAX_LISTED: usize = 24;

@@ -127,7 +127,7 @@ impl<'a> Parser<'a> {
             match text.strip_prefix(&document.delimiter.text) {
                 Some("") if is_joined => self.note_bashism(),
                 Some("") => {}
-                // Inside `$(…)`, bash also ends the body at `EOF)` and reads on from the delimiter.
+                // Inside `$(…)`, bash also ends the body at `EOF)` and reads on after `EOF`.
                 Some(rest) if self.in_substitution && rest.contains(')') => {
                     self.note_bashism();
                     if is_joined {

@@ -1,7 +1,7 @@
 //! The Linux spawner: the server's side of the worker processes.
 //!
 //! [`Workers`] is the part that the whole host shares. Each workspace has a spawner of its own,
-//! with its sandboxes and their idle workers. The engine's slots bound how many workers are busy.
+//! with its sandboxes and their idle workers. The host's slots bound how many workers are busy.
 
 mod handle;
 mod memory_guard;

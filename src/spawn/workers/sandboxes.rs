@@ -1,6 +1,6 @@
 //! The sandboxes of one workspace, each with its idle workers.
 //!
-//! There is usually one. After the configuration has changed, commands that were admitted before
+//! There is usually one. After the configuration has changed, commands that were judged before
 //! still run under the old plan, and need not start in order. So the order of launches does not
 //! tell which plan is the present one. What does is that the configuration and each such command
 //! hold on to their plan: a sandbox whose plan nobody holds can get no further command.

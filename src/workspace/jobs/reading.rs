@@ -4,7 +4,8 @@ use std::{fmt, fmt::Write, str::FromStr, sync::Arc};
 
 use crate::{
     error::{Error, Reason, invalid},
-    output::{Spool, omission, without_cut_end, without_cut_start},
+    output::Spool,
+    text::{omission, without_cut_end, without_cut_start},
     workspace::{
         request::Format,
         result::{Completed, streams_report},
