@@ -65,7 +65,7 @@ fn or_a_string(schema: &mut Schema) {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct EnvSettings {
-    /// Variables of the server to pass on, beyond the built-in ones. A name may hold one `*`.
+    /// Variables of the server to pass on, beyond the built-in ones. In a name, `*` is any text.
     pub inherit: Vec<String>,
     /// Variables to set.
     pub set: BTreeMap<String, String>,

@@ -18,16 +18,23 @@ const HARMLESS: &str = "CI CLICOLOR CLICOLOR_FORCE COLUMNS FORCE_COLOR LANG LANG
 /// Lower-case names that mean something to bash or zsh even when they are not exported.
 const SHELLS_OWN: &str = "auto_resume cdpath fpath histchars module_path path";
 
-/// Whether a variable's name matches a pattern.
-///
-/// One `*`, anywhere in the pattern, stands for any text or none. A second `*` is not a wildcard.
+/// Whether a variable's name matches a pattern, in which each `*` stands for any text or none.
 pub fn name_matches(pattern: &str, name: &str) -> bool {
-    match pattern.split_once('*') {
-        Some((start, end)) => name
-            .strip_prefix(start)
-            .is_some_and(|rest| rest.ends_with(end)),
-        None => pattern == name,
+    let Some((start, after_start)) = pattern.split_once('*') else {
+        return pattern == name;
+    };
+    let (middle, end) = after_start.rsplit_once('*').unwrap_or(("", after_start));
+    let between = name.strip_prefix(start);
+    let Some(mut rest) = between.and_then(|rest| rest.strip_suffix(end)) else {
+        return false;
+    };
+    for piece in middle.split('*') {
+        match rest.split_once(piece) {
+            Some((_, after)) => rest = after,
+            None => return false,
+        }
     }
+    true
 }
 
 /// The variables that may be set under an allowlist, or without confirmation.

@@ -5,7 +5,7 @@ use terminald::policy::{Rules, is_variable_name, name_matches};
 use crate::fixture::{compile, strings};
 
 #[test]
-fn one_wildcard_anywhere_matches_any_text() {
+fn a_wildcard_anywhere_matches_any_text() {
     for (pattern, name, matches) in [
         ("APP", "APP", true),
         ("APP", "APP_MODE", false),
@@ -17,7 +17,12 @@ fn one_wildcard_anywhere_matches_any_text() {
         ("APP_*_URL", "APP_DB_URL", true),
         ("APP_*_URL", "APP_URL", false),
         ("*", "ANY", true),
-        ("*_DB_*", "APP_DB_URL", false),
+        ("*_DB_*", "APP_DB_URL", true),
+        ("*_DB_*", "APP_DB", false),
+        ("A*_B*_C", "A1_B2_B3_C", true),
+        ("A*_B*_C*", "A_C_B", false),
+        ("A*B*B", "AB", false),
+        ("APP**", "APP_MODE", true),
     ] {
         assert_eq!(name_matches(pattern, name), matches, "{pattern} {name}");
         let policy = compile(Rules {
