@@ -28,13 +28,16 @@ pub struct Budget(Arc<Account>);
 struct Account {
     total: AtomicUsize,
     used: AtomicUsize,
-    exhausted: Notify,
+    /// The part of `used` that is free again only when callers read their replies.
+    unread: AtomicUsize,
+    shortage: Notify,
 }
 
 /// Bytes of a budget. Dropping it gives them back.
 pub struct Reservation {
     budget: Budget,
     bytes: AtomicUsize,
+    is_held_until_read: bool,
 }
 
 impl Budget {
@@ -42,7 +45,8 @@ impl Budget {
         Self(Arc::new(Account {
             total: total.into(),
             used: AtomicUsize::new(0),
-            exhausted: Notify::new(),
+            unread: AtomicUsize::new(0),
+            shortage: Notify::new(),
         }))
     }
 
@@ -71,13 +75,21 @@ impl Budget {
     /// For an owner that holds `held` bytes already, in other reservations.
     pub fn reserve_more(&self, bytes: usize, held: usize) -> Result<Reservation, Error> {
         self.take(bytes, held + bytes)?;
-        Ok(self.reservation(bytes))
+        Ok(Reservation {
+            budget: self.clone(),
+            bytes: bytes.into(),
+            is_held_until_read: false,
+        })
     }
 
-    /// For what cannot be refused, such as a command's result. It may overdraw the budget.
+    /// For what cannot be refused. It may overdraw the budget.
     pub fn charge(&self, bytes: usize) -> Reservation {
-        self.0.used.fetch_add(bytes, Relaxed);
-        self.reservation(bytes)
+        self.charged(bytes, false)
+    }
+
+    /// As [`Budget::charge`], for what is held until a caller reads it, such as a command's result.
+    pub fn charge_until_read(&self, bytes: usize) -> Reservation {
+        self.charged(bytes, true)
     }
 
     pub fn refuse_if_overdrawn(&self) -> Result<(), Error> {
@@ -86,21 +98,25 @@ impl Budget {
 
     pub async fn until_not_overdrawn(&self) {
         while self.used() > self.total() {
-            self.0.exhausted.notify_waiters();
+            self.0.shortage.notify_waiters();
             tokio::time::sleep(OVERDRAFT_POLL_INTERVAL).await;
         }
     }
 
-    /// Waits until even a small reservation is refused, or someone waits out an overdraft.
-    pub async fn until_exhausted(&self) {
-        self.0.exhausted.notified().await;
+    /// Waits for a shortage that is worth the loss of unread replies: a reservation is refused
+    /// while they hold over a quarter, even a small one is refused, or there is an overdraft.
+    pub async fn until_shortage(&self) {
+        self.0.shortage.notified().await;
     }
 
-    fn reservation(&self, bytes: usize) -> Reservation {
-        Reservation {
+    fn charged(&self, bytes: usize, is_held_until_read: bool) -> Reservation {
+        let reservation = Reservation {
             budget: self.clone(),
-            bytes: bytes.into(),
-        }
+            bytes: AtomicUsize::new(0),
+            is_held_until_read,
+        };
+        reservation.set(bytes);
+        reservation
     }
 
     /// `size` is all that the owner would then hold.
@@ -111,8 +127,8 @@ impl Budget {
         if self.0.used.try_update(Relaxed, Relaxed, add).is_ok() {
             return Ok(());
         }
-        if size <= SMALL_RESERVATION {
-            self.0.exhausted.notify_waiters();
+        if size <= SMALL_RESERVATION || self.0.unread.load(Relaxed) > total / 4 {
+            self.0.shortage.notify_waiters();
         }
         Err(Reason::MemoryFull.because(format!(
             "The server's {} MiB for requests and unread replies have no room for this call's \
@@ -127,17 +143,19 @@ impl Reservation {
     pub fn grow(&self, bytes: usize) -> Result<(), Error> {
         self.budget.take(bytes, self.bytes() + bytes)?;
         self.bytes.fetch_add(bytes, Relaxed);
+        if self.is_held_until_read {
+            self.budget.0.unread.fetch_add(bytes, Relaxed);
+        }
         Ok(())
     }
 
     /// Sets the size, whether or not there is room.
     pub fn set(&self, bytes: usize) {
         let before = self.bytes.swap(bytes, Relaxed);
-        let used = &self.budget.0.used;
-        if bytes > before {
-            used.fetch_add(bytes - before, Relaxed);
-        } else {
-            used.fetch_sub(before - bytes, Relaxed);
+        let account = &self.budget.0;
+        replace_term(&account.used, before, bytes);
+        if self.is_held_until_read {
+            replace_term(&account.unread, before, bytes);
         }
     }
 
@@ -149,6 +167,14 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.set(0);
+    }
+}
+
+fn replace_term(sum: &AtomicUsize, old: usize, new: usize) {
+    if new > old {
+        sum.fetch_add(new - old, Relaxed);
+    } else {
+        sum.fetch_sub(old - new, Relaxed);
     }
 }
 
@@ -200,20 +226,34 @@ mod tests {
         assert_eq!(budget.used(), 0);
     }
 
-    #[test]
-    fn only_the_refusal_of_a_small_reservation_is_exhaustion() {
-        let budget = Budget::new(MIB);
-        let mut exhausted = pin!(budget.until_exhausted());
-        assert!(exhausted.as_mut().now_or_never().is_none());
-        assert!(budget.reserve(MIB).is_err());
-        assert!(exhausted.as_mut().now_or_never().is_none());
+    fn refusal_is_a_shortage(budget: &Budget, bytes: usize) -> bool {
+        let mut shortage = pin!(budget.until_shortage());
+        assert!(shortage.as_mut().now_or_never().is_none());
+        let refusal = budget.reserve(bytes).err().unwrap();
+        assert_eq!(refusal.reason, Reason::MemoryFull);
+        shortage.now_or_never().is_some()
+    }
 
+    #[test]
+    fn the_refusal_of_a_small_reservation_is_always_a_shortage() {
+        let budget = Budget::new(MIB);
         let _overdraft = budget.charge(2 * MIB);
-        assert_eq!(
-            budget.refuse_if_overdrawn().unwrap_err().reason,
-            Reason::MemoryFull
-        );
-        assert!(exhausted.now_or_never().is_some());
+        assert!(refusal_is_a_shortage(&budget, 1));
+    }
+
+    #[test]
+    fn the_refusal_of_a_large_reservation_is_a_shortage_only_while_much_is_unread() {
+        let budget = Budget::new(128 * MIB);
+        let _requests = budget.reserve(64 * MIB).unwrap();
+        let unread = budget.charge_until_read(32 * MIB);
+        assert!(!refusal_is_a_shortage(&budget, 32 * MIB));
+
+        let call = budget.charge_until_read(0);
+        call.grow(1).unwrap();
+        assert!(refusal_is_a_shortage(&budget, 32 * MIB));
+
+        unread.set(MIB);
+        assert!(!refusal_is_a_shortage(&budget, 32 * MIB));
     }
 
     #[test]

@@ -108,7 +108,7 @@ impl Call {
                 trace: headers::trace(headers),
             },
             workspace: identity.workspace,
-            lasting_memory: services.host.budget().charge(0),
+            lasting_memory: services.host.budget().charge_until_read(0),
             request_memory: services.host.budget().charge(0),
             host: services.host.clone(),
             connection,
@@ -135,7 +135,7 @@ impl Call {
     }
 
     fn hold(&self, bytes: Bytes) -> Bytes {
-        let memory = self.host.budget().charge(bytes.len());
+        let memory = self.host.budget().charge_until_read(bytes.len());
         attach(bytes, (memory, self.connection.unsent_frame()))
     }
 }

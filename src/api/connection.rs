@@ -86,11 +86,11 @@ impl Connection {
         }
     }
 
-    /// Returns when the budget is exhausted and this peer has stopped reading. Nothing but closing
-    /// the connection then frees what its replies hold.
+    /// Returns when the budget is short and this peer has stopped reading. Nothing but closing the
+    /// connection then frees what its replies hold.
     pub async fn until_in_the_way(&self, budget: &Budget) {
         loop {
-            budget.until_exhausted().await;
+            budget.until_shortage().await;
             if self.has_stopped_reading(Instant::now()) {
                 return;
             }

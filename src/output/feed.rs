@@ -42,7 +42,7 @@ pub struct FeedCutter(Weak<Mutex<State>>);
 pub fn feed(budget: &Budget) -> (FeedWriter, FeedReader) {
     let state = Arc::new(Mutex::new(State {
         chunks: VecDeque::new(),
-        buffered: budget.charge(0),
+        buffered: budget.charge_until_read(0),
         result: None,
         is_closed: false,
         is_cut: false,

@@ -294,7 +294,9 @@ impl Workspace {
         });
         match (collected.mode, held.worker_slot) {
             (Mode::Call(to_caller), Some(slot)) => _ = to_caller.send(slot),
-            (Mode::Stream(feed), _) => feed.finish(self.shared.budget.charge(completed.size())),
+            (Mode::Stream(feed), _) => {
+                feed.finish(self.shared.budget.charge_until_read(completed.size()))
+            }
             (Mode::Call(_) | Mode::Job, _) => {}
         }
         completed

@@ -97,6 +97,19 @@ def test_peers_that_never_read_are_closed_once_they_exhaust_memory_and_disk(serv
             answer(call)
 
 
+def test_peers_that_never_read_do_not_keep_large_requests_out_for_good(server):
+    unread = [send(server, EXECUTE, json.dumps({"command": TWELVE_MIB_AS_JSON})) for _ in range(8)]
+    wait_until(lambda: metric(server, "buffered_bytes") > 55 * MIB)
+    assert server.call("JobService/StartJob", {"command": "sleep 600", "stdin": "x" * (20 * MIB)})["jobId"]
+    large = {"command": "wc -c", "stdin": "x" * (31 * MIB)}
+    assert reason(server.call(EXECUTE, large)) == "MEMORY_FULL"
+    assert server.call(EXECUTE, {"command": "true"})["success"]
+    wait_until(lambda: server.call(EXECUTE, large).get("success"), seconds=200)
+    with pytest.raises((http.client.HTTPException, ConnectionError)):
+        for call in unread:
+            answer(call)
+
+
 def test_many_readers_of_one_result_or_one_job_share_its_memory(server):
     repeat = json.dumps({"command": TWELVE_MIB_AS_JSON, "requestId": "one"})
     job = server.call("JobService/StartJob", {"command": f"sleep 2; {TWELVE_MIB_AS_JSON}"})
