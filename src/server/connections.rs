@@ -21,7 +21,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     listen::{Io, Listener},
-    tls::Tls,
+    tls::{ClientCertificate, Tls},
 };
 use crate::{
     api::{Api, Connection},
@@ -225,6 +225,7 @@ impl Connections {
                 sleep(QUIET_TIME).await;
             }
         });
+        let mut certificate = None;
         if let Some(tls) = tls {
             let accepted = tokio::select! {
                 biased;
@@ -232,20 +233,25 @@ impl Connections {
                 () = &mut closing => return,
             };
             match accepted {
-                Ok((secured, names)) => {
-                    stream = secured;
-                    connection.certificate_names.get_or_init(|| names);
-                }
+                Ok(secured) => (stream, certificate) = secured,
                 Err(error) => {
                     tracing::debug!(%error, peer = &*connection.peer, "TLS failed");
                     return;
                 }
             }
         }
+        if let Some(certificate) = &certificate {
+            _ = connection.certificate_names.set(certificate.names());
+        }
         let service = service_fn(|request| self.api.handle(request, connection));
         let mut serving = pin!(self.http.serve_connection(TokioIo::new(stream), service));
         tokio::select! {
             biased;
+            () = until_distrusted(certificate) => {
+                let peer = &*connection.peer;
+                tracing::warn!(peer, "closed a connection whose client authority was removed");
+                return;
+            }
             _ = &mut serving => return,
             () = closing => {}
         }
@@ -255,6 +261,14 @@ impl Connections {
         } else {
             _ = timeout(QUIET_TIME * 3, serve_until_quiet(serving)).await;
         }
+    }
+}
+
+/// Never ready for a client with no certificate.
+async fn until_distrusted(certificate: Option<ClientCertificate>) {
+    match certificate {
+        Some(certificate) => certificate.until_distrusted().await,
+        None => pending().await,
     }
 }
 

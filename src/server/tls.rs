@@ -1,19 +1,21 @@
-//! TLS and mutual TLS. New connections use whatever the files held when they last loaded.
+//! TLS and mutual TLS. New connections use whatever the files held when they last loaded. An open
+//! one is affected only if its client's authority has been taken out of them.
 
 use std::{
     error::Error,
+    future::pending,
     io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use parking_lot::RwLock;
+use tokio::sync::watch;
 use tokio_rustls::{
     TlsAcceptor,
     rustls::{
         RootCertStore, ServerConfig,
         crypto::{CryptoProvider, ring},
-        pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+        pki_types::{CertificateDer, PrivateKeyDer, UnixTime, pem::PemObject},
         server::{WebPkiClientVerifier, danger::ClientCertVerifier},
     },
 };
@@ -30,13 +32,26 @@ pub struct TlsFiles {
 
 pub struct Tls {
     files: TlsFiles,
-    acceptor: RwLock<TlsAcceptor>,
+    loaded: watch::Sender<Loaded>,
+}
+
+struct Loaded {
+    acceptor: TlsAcceptor,
+    client_verifier: Arc<dyn ClientCertVerifier>,
+}
+
+/// A client's certificate, verified in its handshake.
+pub struct ClientCertificate {
+    leaf: CertificateDer<'static>,
+    intermediates: Vec<CertificateDer<'static>>,
+    verified_at: UnixTime,
+    reloads: watch::Receiver<Loaded>,
 }
 
 impl Tls {
     pub fn load(files: TlsFiles) -> io::Result<Self> {
         Ok(Self {
-            acceptor: RwLock::new(load_acceptor(&files)?),
+            loaded: watch::Sender::new(load(&files)?),
             files,
         })
     }
@@ -44,30 +59,55 @@ impl Tls {
     /// On an error, such as a key that has not caught up with its certificate, the last good files
     /// stay in use.
     pub fn reload(&self) -> io::Result<()> {
-        let reloaded = load_acceptor(&self.files)?;
-        *self.acceptor.write() = reloaded;
+        self.loaded.send_replace(load(&self.files)?);
         Ok(())
     }
 
-    /// Also returns the DNS names and URIs in the client's verified certificate.
-    pub async fn accept(&self, stream: Box<dyn Io>) -> io::Result<(Box<dyn Io>, Vec<String>)> {
-        let acceptor = self.acceptor.read().clone();
+    pub async fn accept(
+        &self,
+        stream: Box<dyn Io>,
+    ) -> io::Result<(Box<dyn Io>, Option<ClientCertificate>)> {
+        // Before the handshake, so that a reload during it is not missed.
+        let mut reloads = self.loaded.subscribe();
+        let acceptor = reloads.borrow_and_update().acceptor.clone();
         let stream = acceptor.accept(stream).await?;
         let (_, connection) = stream.get_ref();
-        let names = match connection.peer_certificates() {
-            Some([leaf, ..]) => names_in(leaf),
-            _ => Vec::new(),
+        let certificate = match connection.peer_certificates() {
+            Some([leaf, intermediates @ ..]) => Some(ClientCertificate {
+                leaf: leaf.clone(),
+                intermediates: intermediates.to_vec(),
+                verified_at: UnixTime::now(),
+                reloads,
+            }),
+            _ => None,
         };
-        Ok((Box::new(stream), names))
+        Ok((Box::new(stream), certificate))
     }
 }
 
-fn names_in(certificate: &CertificateDer<'_>) -> Vec<String> {
-    let Ok(parsed) = webpki::EndEntityCert::try_from(certificate) else {
-        return Vec::new();
-    };
-    let names = parsed.valid_dns_names().chain(parsed.valid_uri_names());
-    names.map(String::from).collect()
+impl ClientCertificate {
+    /// Its DNS names and URIs.
+    pub fn names(&self) -> Vec<String> {
+        let Ok(parsed) = webpki::EndEntityCert::try_from(&self.leaf) else {
+            return Vec::new();
+        };
+        let names = parsed.valid_dns_names().chain(parsed.valid_uri_names());
+        names.map(String::from).collect()
+    }
+
+    /// Returns once the files no longer hold an authority that vouches for it.
+    pub async fn until_distrusted(mut self) {
+        while self.reloads.changed().await.is_ok() {
+            let verifier = self.reloads.borrow_and_update().client_verifier.clone();
+            // As of the handshake, since a mesh's connections outlive its short-lived certificates.
+            let verified =
+                verifier.verify_client_cert(&self.leaf, &self.intermediates, self.verified_at);
+            if verified.is_err() {
+                return;
+            }
+        }
+        pending().await
+    }
 }
 
 #[expect(
@@ -106,8 +146,8 @@ fn load_client_verifier(authorities: &Path) -> io::Result<Arc<dyn ClientCertVeri
         .map_err(|error| file_error(authorities, error))
 }
 
-fn load_acceptor(files: &TlsFiles) -> io::Result<TlsAcceptor> {
-    let verifier = match &files.client_authorities {
+fn load(files: &TlsFiles) -> io::Result<Loaded> {
+    let client_verifier = match &files.client_authorities {
         Some(path) => load_client_verifier(path)?,
         None => WebPkiClientVerifier::no_client_auth(),
     };
@@ -118,9 +158,12 @@ fn load_acceptor(files: &TlsFiles) -> io::Result<TlsAcceptor> {
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?;
     let mut config = builder
-        .with_client_cert_verifier(verifier)
+        .with_client_cert_verifier(client_verifier.clone())
         .with_single_cert(chain, key)
         .map_err(|error| file_error(&files.key, error))?;
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    Ok(Arc::new(config).into())
+    Ok(Loaded {
+        acceptor: Arc::new(config).into(),
+        client_verifier,
+    })
 }

@@ -122,3 +122,35 @@ async fn an_mcp_event_stream_ends_with_its_token() {
     assert_eq!(status, 200);
     assert_has(&head, "text/event-stream");
 }
+
+#[tokio::test]
+async fn the_connections_of_a_removed_client_authority_end_and_no_others() {
+    let name = "admin.example.org";
+    let (kept, removed) = (Authority::new(), Authority::new());
+    let flags = ["--tls-client-ca", "tls/ca.pem", "--tls-admin-name", name];
+    let setup = Setup::new().flags(&TLS).flags(&flags);
+    kept.install(&setup);
+    setup.write("tls/ca.pem", kept.pem() + &removed.pem());
+    let server = setup.start();
+
+    let clients = [&kept, &removed].map(|by| kept.client(&server, Some(by.issue(name)), None));
+    let mut watches = Vec::new();
+    for client in &clients {
+        let watch = client
+            .terminal()
+            .watch_blacklist(pb::WatchBlacklistRequest {})
+            .await;
+        let mut watch = watch.unwrap().into_inner();
+        watch.message().await.unwrap();
+        watches.push(watch);
+    }
+
+    server.write("tls/ca.pem", kept.pem());
+    server.logs("client authority was removed").await;
+    clients[0].update(json!({"add": ["new"]})).await.unwrap();
+    let update = watches[0].message().await.unwrap().unwrap();
+    assert_eq!(update.entries.last().unwrap(), "new");
+    assert!(watches[1].message().await.is_err());
+    assert!(clients[1].execute(request!("touch canary")).await.is_err());
+    assert!(!server.path("workspace/canary").exists());
+}

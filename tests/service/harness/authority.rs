@@ -29,12 +29,16 @@ impl Authority {
         )
     }
 
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
     pub fn install(&self, setup: &Setup) {
         let (certificate, key) = self.issue("localhost");
         setup
             .write("tls/server.pem", certificate)
             .write("tls/server.key", key)
-            .write("tls/ca.pem", self.0.pem());
+            .write("tls/ca.pem", self.pem());
     }
 
     pub fn client(
@@ -45,7 +49,7 @@ impl Authority {
     ) -> Client {
         let mut tls = ClientTlsConfig::new()
             .domain_name("localhost")
-            .ca_certificate(Certificate::from_pem(self.0.pem()));
+            .ca_certificate(Certificate::from_pem(self.pem()));
         if let Some((certificate, key)) = identity {
             tls = tls.identity(Identity::from_pem(certificate, key));
         }
