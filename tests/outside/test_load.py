@@ -98,8 +98,11 @@ def test_peers_that_never_read_are_closed_once_they_exhaust_memory_and_disk(serv
 
 
 def test_peers_that_never_read_do_not_keep_large_requests_out_for_good(server):
-    unread = [send(server, EXECUTE, json.dumps({"command": TWELVE_MIB_AS_JSON})) for _ in range(8)]
-    wait_until(lambda: metric(server, "buffered_bytes") > 55 * MIB)
+    unread = []
+    # One at a time, so that exactly these five fit the half of the budget that replies may take.
+    for _ in range(5):
+        unread.append(send(server, EXECUTE, json.dumps({"command": TWELVE_MIB_AS_JSON})))
+        wait_until(lambda: metric(server, "buffered_bytes") > len(unread) * 12 * MIB)
     assert server.call("JobService/StartJob", {"command": "sleep 600", "stdin": "x" * (20 * MIB)})["jobId"]
     large = {"command": "wc -c", "stdin": "x" * (31 * MIB)}
     assert reason(server.call(EXECUTE, large)) == "MEMORY_FULL"
