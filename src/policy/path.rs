@@ -79,8 +79,11 @@ pub(super) fn abbreviate(path: &str, home: Option<&str>) -> Option<String> {
 }
 
 /// Whether `text` matches a pattern, given as the pieces between its `*`s.
-pub(super) fn matches_glob(pieces: &[impl AsRef<str>], text: &str) -> bool {
-    let [first, middle @ .., last] = pieces else {
+pub(super) fn matches_glob(
+    mut pieces: impl DoubleEndedIterator<Item = impl AsRef<str>>,
+    text: &str,
+) -> bool {
+    let (Some(first), Some(last)) = (pieces.next(), pieces.next_back()) else {
         return false;
     };
     let between_ends = text
@@ -89,7 +92,7 @@ pub(super) fn matches_glob(pieces: &[impl AsRef<str>], text: &str) -> bool {
     let Some(mut rest) = between_ends else {
         return false;
     };
-    for piece in middle {
+    for piece in pieces {
         match rest.split_once(piece.as_ref()) {
             Some((_, after)) => rest = after,
             None => return false,

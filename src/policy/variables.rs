@@ -1,5 +1,6 @@
 //! Which environment variables a caller may set.
 
+use super::path::matches_glob;
 use super::programs::list_has;
 use super::syntax::Span;
 use super::trace::Flow;
@@ -20,21 +21,11 @@ const SHELLS_OWN: &str = "auto_resume cdpath fpath histchars module_path path";
 
 /// Whether a variable's name matches a pattern, in which each `*` stands for any text or none.
 pub fn name_matches(pattern: &str, name: &str) -> bool {
-    let Some((start, after_start)) = pattern.split_once('*') else {
-        return pattern == name;
-    };
-    let (middle, end) = after_start.rsplit_once('*').unwrap_or(("", after_start));
-    let between = name.strip_prefix(start);
-    let Some(mut rest) = between.and_then(|rest| rest.strip_suffix(end)) else {
-        return false;
-    };
-    for piece in middle.split('*') {
-        match rest.split_once(piece) {
-            Some((_, after)) => rest = after,
-            None => return false,
-        }
+    if pattern.contains('*') {
+        matches_glob(pattern.split('*'), name)
+    } else {
+        pattern == name
     }
-    true
 }
 
 /// The variables that may be set under an allowlist, or without confirmation.

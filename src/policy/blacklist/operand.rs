@@ -81,7 +81,7 @@ impl Operand {
                 .strip_prefix(directory)
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('/')),
             Self::Prefix(prefix) => form.starts_with(prefix),
-            Self::Glob(pieces) => path::matches_glob(pieces, form),
+            Self::Glob(pieces) => path::matches_glob(pieces.iter(), form),
         }
     }
 

@@ -108,9 +108,9 @@ impl<'a> Edit<'a> {
         let kept_after_cut = |cut| {
             let (prefix, suffix) = text.split_at_checked(cut)?;
             if removes_prefix {
-                path::matches_glob(&pieces, prefix).then_some(suffix)
+                path::matches_glob(pieces.iter(), prefix).then_some(suffix)
             } else {
-                path::matches_glob(&pieces, suffix).then_some(prefix)
+                path::matches_glob(pieces.iter(), suffix).then_some(prefix)
             }
         };
         let mut candidates = (0..=text.len()).filter_map(kept_after_cut);
